@@ -1,0 +1,182 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// starBit is how robfig/cron marks a field written as *.
+const starBit = 1 << 63
+
+var descriptors = []string{"@hourly", "@daily", "@weekly", "@monthly"}
+
+// A cronLine is a parsed schedule. It knows wall-clock readings only, and no zone.
+type cronLine struct {
+	spec *cron.SpecSchedule
+	// clock has the starts of one day in seconds, in order. A search looks them up here,
+	// as stepping the library again for each would take too long.
+	clock []int64
+
+	lastDay     bool     // L
+	nthWeekdays [7]uint8 // bit n of [weekday] is weekday#n
+	everyHour   bool
+}
+
+func parseCron(s string) (*cronLine, error) {
+	c := &cronLine{}
+	plain, err := c.rewrite(strings.Fields(strings.ToLower(s)))
+	if err != nil {
+		return nil, fmt.Errorf("%q: %w", s, err)
+	}
+	parsed, err := cron.ParseStandard(plain)
+	if err != nil {
+		return nil, fmt.Errorf("%q: %w", s, err)
+	}
+	var ok bool
+	if c.spec, ok = parsed.(*cron.SpecSchedule); !ok {
+		return nil, fmt.Errorf("%q has no fixed times", s)
+	}
+	// A field that holds only L or weekday#n went to the library as a placeholder.
+	if fields := strings.Fields(s); len(fields) == len(cronFields) {
+		if strings.Trim(fields[dayOfMonth], "Ll,") == "" {
+			c.spec.Dom = 0
+		}
+		if f := fields[dayOfWeek]; strings.Count(f, "#") > strings.Count(f, ",") {
+			c.spec.Dow = 0
+		}
+	}
+	if !c.fires() {
+		return nil, fmt.Errorf("%q never fires: none of its months has such a day", s)
+	}
+	c.everyHour = bits.OnesCount64(c.spec.Hour&^starBit) == 24
+	c.clock = startsOfDay(*c.spec)
+	return c, nil
+}
+
+// rewrite turns our dialect into one that the library reads, keeping in c what it cannot say.
+func (c *cronLine) rewrite(fields []string) (string, error) {
+	switch {
+	case len(fields) == 0:
+		return "", errors.New(`is empty: write five fields, such as "0 9 * * mon-fri"`)
+	case strings.HasPrefix(fields[0], "tz="), strings.HasPrefix(fields[0], "cron_tz="):
+		return "", errors.New("a zone does not belong in the schedule: set timeZone")
+	case fields[0] == "@every":
+		return "", errors.New(`@every has no fixed start: write the times, such as "0 */6 * * *"`)
+	case len(fields) == 1 && slices.Contains(descriptors, fields[0]):
+		return fields[0], nil
+	case fields[0][0] == '@':
+		return "", fmt.Errorf("write five fields, or one of %s alone", strings.Join(descriptors, ", "))
+	case len(fields) != len(cronFields):
+		return "", fmt.Errorf("needs five fields (minute, hour, day of month, month, day of week; no seconds or year), not %d", len(fields))
+	}
+	for i, field := range cronFields {
+		var err error
+		if fields[i], err = c.rewriteField(i, fields[i]); err != nil {
+			return "", fmt.Errorf("%s: %w", field.name, err)
+		}
+	}
+	return strings.Join(fields, " "), nil
+}
+
+// startsOfDay steps the library through one day in UTC, where no clock changes.
+func startsOfDay(spec cron.SpecSchedule) []int64 {
+	const every = ^uint64(0)
+	spec.Dom, spec.Month, spec.Dow, spec.Location = every, every, every, time.UTC
+	var clock []int64
+	for t := spec.Next(instant(-1)); t.Unix() < daySeconds; t = spec.Next(t.Add(time.Minute - time.Second)) {
+		clock = append(clock, t.Unix())
+	}
+	return clock
+}
+
+// eitherDay reports whether both day fields are restricted, so that a day needs to match only one.
+func (c *cronLine) eitherDay() bool { return (c.spec.Dom|c.spec.Dow)&starBit == 0 }
+
+// days returns the days of a month on which c starts, as bits 1 to 31.
+func (c *cronLine) days(year int, month time.Month) uint64 {
+	if c.spec.Month&(1<<month) == 0 {
+		return 0
+	}
+	last := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC)
+	length := last.Day()
+	byDate := c.spec.Dom
+	if c.lastDay {
+		byDate |= 1 << length
+	}
+	const weekly = 1 | 1<<7 | 1<<14 | 1<<21 | 1<<28
+	var byWeekday uint64
+	weekday := (int(last.Weekday()) + 36 - length) % 7 // of the 1st
+	for date := 1; date <= 7; date, weekday = date+1, (weekday+1)%7 {
+		if c.spec.Dow&(1<<weekday) != 0 {
+			byWeekday |= weekly << date
+		}
+		for nth := c.nthWeekdays[weekday]; nth != 0; nth &= nth - 1 {
+			byWeekday |= 1 << (date + 7*(bits.TrailingZeros8(nth)-1))
+		}
+	}
+	if c.eitherDay() {
+		return (byDate | byWeekday) & wholeMonth(length)
+	}
+	return byDate & byWeekday & wholeMonth(length)
+}
+
+func wholeMonth(length int) uint64 { return 1<<(length+1) - 2 }
+
+// everyKindOfMonth yields the first days of 28 years of months, in which
+// each month occurs with each of its lengths on each weekday.
+func everyKindOfMonth(yield func(time.Time) bool) {
+	for i := range time.Month(28 * 12) {
+		if !yield(time.Date(2000, 1+i, 1, 0, 0, 0, 0, time.UTC)) {
+			return
+		}
+	}
+}
+
+func (c *cronLine) fires() bool {
+	for m := range everyKindOfMonth {
+		if c.days(m.Year(), m.Month()) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// longestGap returns the most seconds between two starts, if c starts on every day.
+func (c *cronLine) longestGap() (gap int64, daily bool) {
+	for m := range everyKindOfMonth {
+		if c.days(m.Year(), m.Month()) != wholeMonth(m.AddDate(0, 1, -1).Day()) {
+			return 0, false
+		}
+	}
+	previous := c.clock[len(c.clock)-1] - daySeconds
+	for _, start := range c.clock {
+		gap, previous = max(gap, start-previous), start
+	}
+	return gap, true
+}
+
+// first returns the first start at or after wall. There is one, as parseCron saw c fire.
+func (c *cronLine) first(wall int64) int64 {
+	year, month, date := instant(wall).Date()
+	days := c.days(year, month) >> date << date
+	if days&(1<<date) != 0 {
+		seconds := (wall%daySeconds + daySeconds) % daySeconds
+		if i, _ := slices.BinarySearch(c.clock, seconds); i < len(c.clock) {
+			return wall - seconds + c.clock[i]
+		}
+		days &^= 1 << date
+	}
+	for days == 0 {
+		if month++; month > time.December {
+			year, month = year+1, time.January
+		}
+		days = c.days(year, month)
+	}
+	return time.Date(year, month, bits.TrailingZeros64(days), 0, 0, 0, 0, time.UTC).Unix() + c.clock[0]
+}

@@ -1,0 +1,113 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	dayOfMonth = 2
+	dayOfWeek  = 4
+)
+
+type cronField struct {
+	name      string
+	low, high int
+	cycle     int // the count of distinct values: Sunday is both 0 and 7
+	names     []string
+}
+
+var cronFields = [...]cronField{
+	{name: "minute", high: 59, cycle: 60},
+	{name: "hour", high: 23, cycle: 24},
+	{name: "day of month", low: 1, high: 31, cycle: 31},
+	{name: "month", low: 1, high: 12, cycle: 12, names: strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")},
+	{name: "day of week", high: 7, cycle: 7, names: strings.Fields("sun mon tue wed thu fri sat")},
+}
+
+// rewriteField returns the field as a plain list, and records its L and weekday#n items in c.
+func (c *cronLine) rewriteField(index int, text string) (string, error) {
+	field := cronFields[index]
+	var plain []string
+	for item := range strings.SplitSeq(text, ",") {
+		switch {
+		case item == "":
+			return "", errors.New("the list has an empty item: remove the stray comma")
+		case item == "*", item == "*/1", item == "?" && (index == dayOfMonth || index == dayOfWeek):
+			plain = append(plain, "*")
+		case item == "l" && index == dayOfMonth:
+			c.lastDay = true
+		case strings.Contains(item, "#") && index == dayOfWeek:
+			name, nth, _ := strings.Cut(item, "#")
+			weekday, err := field.value(name)
+			if err != nil {
+				return "", err
+			}
+			if len(nth) != 1 || nth < "1" || nth > "5" {
+				return "", fmt.Errorf("%q: write 1 to 5 after the #, as in tue#2", item)
+			}
+			c.nthWeekdays[weekday%7] |= 1 << (nth[0] - '0')
+		default:
+			values, err := field.expand(item)
+			if err != nil {
+				return "", err
+			}
+			plain = append(plain, values...)
+		}
+	}
+	if len(plain) == 0 {
+		return "1", nil // parseCron takes it out again
+	}
+	return strings.Join(plain, ","), nil
+}
+
+// expand lists the values of one item: a value or a range, which may wrap, with an optional step.
+func (f cronField) expand(item string) ([]string, error) {
+	span, stepText, stepped := strings.Cut(item, "/")
+	step := 1
+	if stepped {
+		n, err := strconv.ParseUint(stepText, 10, 8)
+		if step = int(n); err != nil || step < 1 || step > f.cycle {
+			return nil, fmt.Errorf("%q: the step must be from 1 to %d", item, f.cycle)
+		}
+	}
+	from, to := f.low, f.low+f.cycle-1
+	if span != "*" {
+		fromText, toText, ranged := strings.Cut(span, "-")
+		var err error
+		if from, err = f.value(fromText); err != nil {
+			return nil, err
+		}
+		if ranged {
+			if to, err = f.value(toText); err != nil {
+				return nil, err
+			}
+		} else if !stepped {
+			to = from
+		}
+	}
+	if to < from {
+		to += f.cycle
+	}
+	var values []string
+	for v := from; v <= to; v += step {
+		values = append(values, strconv.Itoa(f.low+(v-f.low)%f.cycle))
+	}
+	return values, nil
+}
+
+func (f cronField) value(text string) (int, error) {
+	if i := slices.Index(f.names, text); i >= 0 {
+		return f.low + i, nil
+	}
+	if n, err := strconv.ParseUint(text, 10, 8); err == nil && int(n) >= f.low && int(n) <= f.high {
+		return int(n), nil
+	}
+	if f.names != nil {
+		return 0, fmt.Errorf("%q is not from %d to %d, or %s to %s", text, f.low, f.high, f.names[0], f.names[len(f.names)-1])
+	}
+	return 0, fmt.Errorf("%q is not from %d to %d", text, f.low, f.high)
+}

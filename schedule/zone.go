@@ -1,0 +1,99 @@
+package schedule
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"time"
+	_ "time/tzdata" // the image has no zone files
+)
+
+// In this file and in cron.go a time is a count of seconds: either an instant
+// (Unix time), or a wall-clock reading taken as if it were in UTC.
+const (
+	daySeconds = 24 * 60 * 60
+	// maxShift is more than any clock change, and more than any offset from UTC.
+	maxShift = 2 * daySeconds
+)
+
+// Keeps out files such as "localtime" and "right/UTC", which only some machines have.
+var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
+
+type zone struct{ loc *time.Location }
+
+func loadZone(name string) (zone, error) {
+	if name == "" {
+		return zone{time.UTC}, nil
+	}
+	if name != "Local" && zoneName.MatchString(name) {
+		if loc, err := time.LoadLocation(name); err == nil {
+			return zone{loc}, nil
+		}
+	}
+	return zone{time.UTC}, fmt.Errorf("%q is not a time zone: write an IANA name such as Europe/Berlin, or UTC", name)
+}
+
+func instant(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
+
+// A period is a run of instants with one offset from UTC.
+type period struct {
+	start, end, offset int64
+	// shift is how far the clocks went forward at start. It is left 0 once that is long ago.
+	shift int64
+}
+
+func (z zone) periodAt(at int64) period {
+	t := time.Unix(at, 0).In(z.loc)
+	_, offset := t.Zone()
+	start, end := t.ZoneBounds()
+	p := period{start: math.MinInt64 / 2, end: math.MaxInt64 / 2, offset: int64(offset)}
+	if !end.IsZero() {
+		p.end = end.Unix()
+	}
+	if p.end <= at {
+		// ZoneBounds ends a year after 365 days, so 31 December of a leap year lies beyond it.
+		p.end += daySeconds
+	}
+	if !start.IsZero() {
+		p.start = start.Unix()
+	}
+	if at-p.start < maxShift {
+		_, before := time.Unix(p.start-1, 0).In(z.loc).Zone()
+		p.shift = int64(offset - before)
+	}
+	return p
+}
+
+// resolve returns the first instant at which the clocks show wall, or a later time if they skip it.
+func (z zone) resolve(wall int64) int64 {
+	for at := wall - maxShift; ; {
+		p := z.periodAt(at)
+		if wall-p.offset < p.end {
+			return max(wall-p.offset, at)
+		}
+		at = p.end
+	}
+}
+
+// firstStart returns the first instant from at on at which c starts in this zone.
+func (z zone) firstStart(c *cronLine, at int64) int64 {
+	for {
+		p := z.periodAt(at)
+		if p.shift > 0 && at == p.start && c.first(at+p.offset-p.shift) < at+p.offset {
+			return at // the clocks skipped a start
+		}
+		if p.shift < 0 && !c.everyHour {
+			at = max(at, p.start-p.shift) // repeated times have had their turn
+		}
+		start := c.first(at+p.offset) - p.offset
+		switch {
+		case start < p.end:
+			return start
+		case p.end-at > maxShift:
+			// The clocks cannot go back to before at, so the changes on the way don't matter.
+			at = max(p.end, start-maxShift)
+		default:
+			at = max(at, p.end)
+		}
+	}
+}
