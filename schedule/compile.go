@@ -128,7 +128,7 @@ func (c *compiler) recurring(path string, e Entry, r *rule) {
 		c.warnings = append(c.warnings, &FieldError{path + ".schedule", fmt.Errorf(
 			"%q sets both day of month and day of week, so it starts on days that match either: for the first Monday of a month, write * and mon#1", e.Schedule)})
 	}
-	if gap, daily := r.cron.longestGap(); daily && gap <= int64(r.length.Seconds()) {
+	if gap := r.cron.longestGap(); r.cron.everyDay && gap <= int64(r.length.Seconds()) {
 		r.seamlessAfter = gap
 	}
 }

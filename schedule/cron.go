@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -19,13 +20,15 @@ var descriptors = []string{"@hourly", "@daily", "@weekly", "@monthly"}
 // A cronLine is a parsed schedule. It knows wall-clock readings only, and no zone.
 type cronLine struct {
 	spec *cron.SpecSchedule
-	// clock has the starts of one day in seconds, in order. A search looks them up here,
-	// as stepping the library again for each would take too long.
-	clock []int64
+	// A search looks starts up in these two tables, as stepping the library for each would
+	// take too long. clock has those of one day, in seconds. months has the days as bits,
+	// by the index in monthLengths and the weekday of the 1st.
+	clock  []int64
+	months [13][7]uint32
 
-	lastDay     bool     // L
-	nthWeekdays [7]uint8 // bit n of [weekday] is weekday#n
-	everyHour   bool
+	lastDay             bool     // L
+	nthWeekdays         [7]uint8 // bit n of [weekday] is weekday#n
+	everyHour, everyDay bool
 }
 
 func parseCron(s string) (*cronLine, error) {
@@ -51,7 +54,8 @@ func parseCron(s string) (*cronLine, error) {
 			c.spec.Dow = 0
 		}
 	}
-	if !c.fires() {
+	var fires bool
+	if fires, c.everyDay = c.tabulateDays(); !fires {
 		return nil, fmt.Errorf("%q never fires: none of its months has such a day", s)
 	}
 	c.everyHour = bits.OnesCount64(c.spec.Hour&^starBit) == 24
@@ -98,67 +102,57 @@ func startsOfDay(spec cron.SpecSchedule) []int64 {
 // eitherDay reports whether both day fields are restricted, so that a day needs to match only one.
 func (c *cronLine) eitherDay() bool { return (c.spec.Dom|c.spec.Dow)&starBit == 0 }
 
+// monthLengths is indexed by month, with 0 for the February of a leap year.
+var monthLengths = [13]int{29, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
+
+// tabulateDays fills in c.months, and reports whether c starts on any day and on all.
+func (c *cronLine) tabulateDays() (some, all bool) {
+	all = true
+	for kind, length := range monthLengths {
+		listed := c.spec.Month&(1<<cmp.Or(kind, int(time.February))) != 0
+		for first := range c.months[kind] {
+			for date := 1; date <= length; date++ {
+				if listed && c.startsOn(date, length, (first+date-1)%7) {
+					c.months[kind][first] |= 1 << date
+					some = true
+				} else {
+					all = false
+				}
+			}
+		}
+	}
+	return some, all
+}
+
+func (c *cronLine) startsOn(date, monthLength, weekday int) bool {
+	byDate := c.spec.Dom&(1<<date) != 0 || c.lastDay && date == monthLength
+	byWeekday := c.spec.Dow&(1<<weekday) != 0 || c.nthWeekdays[weekday]&(1<<((date+6)/7)) != 0
+	if c.eitherDay() {
+		return byDate || byWeekday
+	}
+	return byDate && byWeekday
+}
+
 // days returns the days of a month on which c starts, as bits 1 to 31.
-func (c *cronLine) days(year int, month time.Month) uint64 {
+func (c *cronLine) days(year int, month time.Month) uint32 {
 	if c.spec.Month&(1<<month) == 0 {
 		return 0
 	}
-	last := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC)
-	length := last.Day()
-	byDate := c.spec.Dom
-	if c.lastDay {
-		byDate |= 1 << length
+	kind := month
+	if month == time.February && year%4 == 0 && (year%100 != 0 || year%400 == 0) {
+		kind = 0
 	}
-	const weekly = 1 | 1<<7 | 1<<14 | 1<<21 | 1<<28
-	var byWeekday uint64
-	weekday := (int(last.Weekday()) + 36 - length) % 7 // of the 1st
-	for date := 1; date <= 7; date, weekday = date+1, (weekday+1)%7 {
-		if c.spec.Dow&(1<<weekday) != 0 {
-			byWeekday |= weekly << date
-		}
-		for nth := c.nthWeekdays[weekday]; nth != 0; nth &= nth - 1 {
-			byWeekday |= 1 << (date + 7*(bits.TrailingZeros8(nth)-1))
-		}
-	}
-	if c.eitherDay() {
-		return (byDate | byWeekday) & wholeMonth(length)
-	}
-	return byDate & byWeekday & wholeMonth(length)
+	return c.months[kind][time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).Weekday()]
 }
 
-func wholeMonth(length int) uint64 { return 1<<(length+1) - 2 }
-
-// everyKindOfMonth yields the first days of 28 years of months, in which
-// each month occurs with each of its lengths on each weekday.
-func everyKindOfMonth(yield func(time.Time) bool) {
-	for i := range time.Month(28 * 12) {
-		if !yield(time.Date(2000, 1+i, 1, 0, 0, 0, 0, time.UTC)) {
-			return
-		}
-	}
-}
-
-func (c *cronLine) fires() bool {
-	for m := range everyKindOfMonth {
-		if c.days(m.Year(), m.Month()) != 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// longestGap returns the most seconds between two starts, if c starts on every day.
-func (c *cronLine) longestGap() (gap int64, daily bool) {
-	for m := range everyKindOfMonth {
-		if c.days(m.Year(), m.Month()) != wholeMonth(m.AddDate(0, 1, -1).Day()) {
-			return 0, false
-		}
-	}
+// longestGap returns the most seconds between two starts, if c starts every day.
+func (c *cronLine) longestGap() int64 {
+	var gap int64
 	previous := c.clock[len(c.clock)-1] - daySeconds
 	for _, start := range c.clock {
 		gap, previous = max(gap, start-previous), start
 	}
-	return gap, true
+	return gap
 }
 
 // first returns the first start at or after wall. There is one, as parseCron saw c fire.
@@ -173,10 +167,12 @@ func (c *cronLine) first(wall int64) int64 {
 		days &^= 1 << date
 	}
 	for days == 0 {
-		if month++; month > time.December {
-			year, month = year+1, time.January
+		ahead := uint16(c.spec.Month) >> (month + 1) << (month + 1)
+		if ahead == 0 {
+			year, ahead = year+1, uint16(c.spec.Month)
 		}
+		month = time.Month(bits.TrailingZeros16(ahead))
 		days = c.days(year, month)
 	}
-	return time.Date(year, month, bits.TrailingZeros64(days), 0, 0, 0, 0, time.UTC).Unix() + c.clock[0]
+	return time.Date(year, month, bits.TrailingZeros32(days), 0, 0, 0, 0, time.UTC).Unix() + c.clock[0]
 }

@@ -43,8 +43,9 @@ type rule struct {
 }
 
 func (r *rule) startAfter(at int64, work *effort) int64 {
-	*work += cronEffort
-	return r.zone.firstStart(r.cron, at+1)
+	start := r.zone.firstStart(r.cron, at+1)
+	*work += cronEffort + effort((start-at)/(30*daySeconds))
+	return start
 }
 
 func (r *rule) opening(start int64) Interval {

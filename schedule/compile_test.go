@@ -1,0 +1,105 @@
+package schedule
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+func TestRefusalsNameTheFieldAndTheCause(t *testing.T) {
+	line := func(s string) Spec { return Spec{Allow: every(s, "1h")} }
+	const schedule = "allow[0].schedule"
+	for _, tc := range []struct {
+		spec         Spec
+		field, cause string
+	}{
+		{Spec{TimeZone: "Local"}, "timeZone", "IANA"},
+		{Spec{TimeZone: "localtime"}, "timeZone", "IANA"},
+		{Spec{TimeZone: "europe/berlin"}, "timeZone", "IANA"},
+		{line(""), schedule, "five fields"},
+		{line("0 0 9 * * mon"), schedule, "not 6"},
+		{line("@every 1h"), schedule, "no fixed start"},
+		{line("@reboot"), schedule, "@hourly"},
+		{line("CRON_TZ=UTC 0 9 * * *"), schedule, "set timeZone"},
+		{line("0 0 31 apr,jun *"), schedule, "never fires"},
+		{line("*-5 * * * *"), schedule, "minute"},
+		{line("*/90 * * * *"), schedule, "step"},
+		{line("*/0 * * * *"), schedule, "step"},
+		{line("0 24 * * *"), schedule, "hour"},
+		{line("0 0 0 * *"), schedule, "day of month"},
+		{line("0 0 * * 8"), schedule, "day of week"},
+		{line("0 0 * * monday"), schedule, "sun to sat"},
+		{line("0 0 * * tue#6"), schedule, "1 to 5"},
+		{line("0 0 * * mon,"), schedule, "comma"},
+		{Spec{Allow: every("@daily", "")}, "allow[0].duration", "required"},
+		{Spec{Allow: every("@daily", "0s")}, "allow[0].duration", "above zero"},
+		{Spec{Allow: []Entry{{Name: "empty"}}}, "allow[0]", "either"},
+		{Spec{Allow: []Entry{{Schedule: "@daily", End: "2027-01-01"}}}, "allow[0]", "either"},
+		{Spec{Deny: between("2027-01-01", "")}, "deny[0].end", "required"},
+		{Spec{Deny: between("2027-02-30", "2027-03-01")}, "deny[0].start", "day out of range"},
+		{Spec{Deny: between("1/2/2027", "2027-03-01")}, "deny[0].start", "not a date"},
+		{Spec{Deny: between("2027-01-01T10:00", "2027-01-01T10:00")}, "deny[0].end", "not after"},
+		{Spec{Deny: between("2027-01-01", "2027-01-03T00:00:00Z")}, "deny[0].end", "quote the date"},
+		{Spec{TimeZone: "Asia/Tokyo", Deny: between("2027-01-01T00:00:00Z", "2027-01-03")}, "deny[0].start", "quote the date"},
+		{Spec{Allow: slices.Repeat(every("@daily", "1h"), 33)}, "allow", "most is 32"},
+		{Spec{Deny: slices.Repeat(every("@daily", "1h"), 129)}, "deny", "most is 128"},
+		{Spec{Allow: slices.Repeat(every("* * * * *", "1h"), 2), Deny: every("@daily", "1h")}, "deny[0].schedule", "2881 starts"},
+	} {
+		_, err := Compile("w", tc.spec)
+		if fault, ok := errors.AsType[*FieldError](err); !ok || fault.Field != tc.field || !strings.Contains(fault.Error(), tc.cause) {
+			t.Errorf("%+v: got %v, want %s: ...%s...", tc.spec, err, tc.field, tc.cause)
+		}
+	}
+}
+
+func TestEveryFaultIsReported(t *testing.T) {
+	_, err := Compile("w", Spec{TimeZone: "Mars", Allow: every("x", "8"), Deny: between("x", "y")})
+	if err == nil || strings.Count(err.Error(), "\n") != 4 {
+		t.Errorf("want five faults, got %v", err)
+	}
+}
+
+func TestAnOffsetMeansTheSameInAnyZone(t *testing.T) {
+	c := compile(t, Spec{TimeZone: "Asia/Tokyo", Allow: between("2027-02-01T10:00:00+01:00", "2027-02-03T00:00:00+00:00")})
+	if got, _ := c.Next(at(t, monday), 0); got != (Interval{at(t, "2027-02-01T09:00:00Z"), at(t, "2027-02-03T00:00:00Z")}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestWarnsOfBothDayFields(t *testing.T) {
+	for line, want := range map[string]int{"0 0 1 * mon": 1, "0 0 L * tue#2": 1, "0 0 ? * tue#2": 0, "0 0 L * *": 0, "@weekly": 0} {
+		if got := compile(t, Spec{Allow: every(line, "1h")}).Warnings(); len(got) != want {
+			t.Errorf("%q: got %v, want %d warnings", line, got, want)
+		}
+	}
+}
+
+func FuzzCron(f *testing.F) {
+	for _, seed := range []string{
+		"0 9 * * mon-thu", "*/7 22-2 L jan-mar 7", "0 0 * 2 tue#5", "5/10 1 */2 * 1,3", "0 0 29 2 *",
+		"@hourly", "@daily", "@weekly", "@monthly", "TZ=UTC", ", * * * *",
+	} {
+		f.Add(seed, uint32(1_800_000_000))
+	}
+	f.Fuzz(func(t *testing.T, line string, seconds uint32) {
+		c, err := Compile("w", Spec{Allow: every(line, "1s")})
+		if err != nil {
+			return
+		}
+		now := instant(int64(seconds))
+		next, ok := c.Next(now.Add(time.Second), 0)
+		if last, _ := c.Opening(next.Start); !ok || last != next {
+			t.Fatalf("Next = %v, %t, but the opening then is %v", next, ok, last)
+		}
+		// Where the library reads the line too, and looks far enough, it must agree.
+		if reference, err := cron.ParseStandard(line); err == nil {
+			if want := reference.Next(now); !want.IsZero() && !want.Equal(next.Start) {
+				t.Fatalf("Next = %v, want %v", next.Start, want)
+			}
+		}
+	})
+}
