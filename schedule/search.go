@@ -18,7 +18,6 @@ type cursor struct {
 	rules  []*rule
 	covers []Interval // for each rule, its cover at an earlier time, good until it ends
 	best   Interval
-	primed bool
 }
 
 func newCursor(rules []*rule) *cursor {
@@ -28,22 +27,24 @@ func newCursor(rules []*rule) *cursor {
 // cover is rule.cover for any of the rules. t must not go back.
 func (c *cursor) cover(t time.Time, work *effort) Interval {
 	*work++
-	if c.primed && c.best.End.After(t) {
+	if c.best.End.After(t) {
 		return c.best
 	}
 	*work += effort(2 * len(c.rules))
 	c.best = Interval{never, never}
 	for i, r := range c.rules {
-		if !c.primed || !c.covers[i].End.After(t) && c.covers[i].End.Before(never) {
+		if !c.covers[i].End.After(t) {
 			c.covers[i] = r.cover(t, work)
 		}
 		next := c.covers[i]
 		next.Start = later(next.Start, t)
 		if order := next.Start.Compare(c.best.Start); order < 0 || order == 0 && next.End.After(c.best.End) {
 			c.best = next
+			if next.Start.Equal(t) && next.End.Unix()-t.Unix() > 366*daySeconds {
+				break // far enough: the longest rules are also the dearest to look at
+			}
 		}
 	}
-	c.primed = true
 	return c.best
 }
 
