@@ -1,0 +1,58 @@
+package v1alpha1
+
+// WindowAlways is the built-in window that is always open.
+const WindowAlways = "always"
+
+// Annotations that people set.
+const (
+	// AnnotationDoNotDisrupt, "true" on a node or pod, blocks the node's rotation.
+	AnnotationDoNotDisrupt = "ebbtide.dev/do-not-disrupt"
+	// AnnotationRotate, "true" on a node, makes it due now.
+	AnnotationRotate = "ebbtide.dev/rotate"
+	// AnnotationKeepCordoned, "true" on a node, stops Ebbtide from uncordoning it.
+	AnnotationKeepCordoned = "ebbtide.dev/keep-cordoned"
+	// AnnotationWindow, on a pod or namespace, names a window that must be open for its pods to move.
+	AnnotationWindow = "ebbtide.dev/window"
+	// AnnotationIgnoreForEmpty, "true" on a pod, stops it from counting as work on its node.
+	AnnotationIgnoreForEmpty = "ebbtide.dev/ignore-for-empty"
+	// AnnotationKeep, "true" on a pod, exempts it from clean-up.
+	AnnotationKeep = "ebbtide.dev/keep"
+	// AnnotationTTL, on a pod, replaces the ttlAfterFinished of the policy that owns it.
+	AnnotationTTL = "ebbtide.dev/ttl-after-finished"
+	// AnnotationLastActive, on a pod, is the RFC 3339 time of its last activity.
+	AnnotationLastActive = "ebbtide.dev/last-active"
+	// AnnotationRunOnNode, "true" on a hook or retire CronJob, runs its Job on the node being rotated.
+	AnnotationRunOnNode = "ebbtide.dev/run-on-node"
+)
+
+// Marks that the controller sets.
+const (
+	// AnnotationRotatedAt, on a node, is when it came back from a rotation with a new boot ID.
+	AnnotationRotatedAt = "ebbtide.dev/rotated-at"
+	// LabelRotation names the NodeRotation that cordoned a node, or that made a placeholder or a Job.
+	LabelRotation = "ebbtide.dev/rotation"
+	// LabelDrained, "true" on a node, asks outside automation to remove it.
+	LabelDrained = "ebbtide.dev/drained"
+	// LabelBreaker, on a DisruptionPause, names the policy whose breaker made it.
+	LabelBreaker = "ebbtide.dev/breaker"
+	// TaintDue is the PreferNoSchedule taint with which drain.steerPods marks due nodes.
+	TaintDue = "ebbtide.dev/due"
+)
+
+// Condition types.
+const (
+	// ConditionReady is true when the object is valid and the controller serves it.
+	ConditionReady = "Ready"
+	// ConditionStalled is true when the object needs a person before anything can happen.
+	ConditionStalled = "Stalled"
+	// ConditionReconciling is true while a NodeRotation is in flight.
+	ConditionReconciling = "Reconciling"
+	// ConditionWarning is true when a valid spec probably doesn't say what was meant.
+	ConditionWarning = "Warning"
+	// ConditionWaiting is true when a policy has work that is held back.
+	ConditionWaiting = "Waiting"
+	// ConditionKarpenterDeadline is true when Karpenter would expire a node before Ebbtide can rotate it.
+	ConditionKarpenterDeadline = "KarpenterDeadline"
+	// ConditionAcknowledged is true once no destructive request that a pause covers is outstanding.
+	ConditionAcknowledged = "Acknowledged"
+)

@@ -1,0 +1,88 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// NodeRotationPolicyStatus is the planner's view of one policy.
+type NodeRotationPolicyStatus struct {
+	Observation `json:",inline"`
+
+	// How many nodes match.
+	// +optional
+	Nodes int32 `json:"nodes"`
+
+	// How many nodes are due under this policy and have not started.
+	// +optional
+	Due int32 `json:"due"`
+
+	// How many matching nodes are in a rotation.
+	// +optional
+	InFlight int32 `json:"inFlight"`
+
+	// How many more rotations the budget would let start. Absent if it sets no limit.
+	// +optional
+	BudgetRemaining *int32 `json:"budgetRemaining,omitempty"`
+
+	// Whether the policy's windows, taken together, are open.
+	// +optional
+	WindowOpen bool `json:"windowOpen"`
+
+	// When they next open, if they are closed.
+	// +optional
+	NextOpen *metav1.Time `json:"nextOpen,omitempty"`
+
+	// How many due nodes wait for each reason.
+	// +optional
+	// +listType=atomic
+	Blocked []BlockerCount `json:"blocked,omitempty"`
+
+	// The first 20 due nodes, in order. ebbtide explain shows any node in full.
+	// +optional
+	// +listType=atomic
+	Queue []QueuedNode `json:"queue,omitempty"`
+
+	// Up to 100 empty nodes, with the start of their timers.
+	// +optional
+	// +listType=atomic
+	EmptyNodes []EmptyNode `json:"emptyNodes,omitempty"`
+
+	// The gates that held work back when last asked.
+	// +optional
+	// +listType=atomic
+	HoldingGates []HoldingGate `json:"holdingGates,omitempty"`
+}
+
+// QueuedNode is a due node.
+type QueuedNode struct {
+	// The node's name.
+	Node string `json:"node"`
+
+	// Why it is due.
+	Trigger Trigger `json:"trigger"`
+
+	// Since when. Absent where a person asked for the rotation.
+	// +optional
+	DueSince *metav1.Time `json:"dueSince,omitempty"`
+
+	// Up to five reasons why it waits. In a dry run, none means that it would start now.
+	// +optional
+	// +listType=atomic
+	Blockers []Blocker `json:"blockers,omitempty"`
+}
+
+// EmptyNode is a node that runs no work.
+type EmptyNode struct {
+	// The node's name.
+	Node string `json:"node"`
+
+	// When its timer started.
+	Since metav1.Time `json:"since"`
+}
+
+// HoldingGate is a gate that holds new rotations.
+type HoldingGate struct {
+	// The gate's name.
+	Name string `json:"name"`
+
+	// What it answered.
+	Message string `json:"message"`
+}

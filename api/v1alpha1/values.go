@@ -1,0 +1,155 @@
+package v1alpha1
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Durations and times are strings here and are parsed for each object, so that one bad value
+// cannot fail the decoding of a whole list. Durations are int-or-string so that CEL sees a bare number.
+
+// Duration is a Go duration that may also use d (24h) and w, up to 100 years: 90s, 1d12h, 30d.
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:XValidation:rule="type(self) == string && self.matches('^([0-9.]+([nuµm]?s|[mhdw]))+$')",message="must be a duration with a unit (s, m, h, d or w), such as 90s, 1d12h or 30d"
+// +kubebuilder:validation:XValidation:rule="type(self) != string || !self.matches('^[0-9]{5,}(w|[0-9]d)')",message="must be at most 100 years"
+type Duration string
+
+// Lifetime is a Duration, or Never.
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:XValidation:rule="type(self) == string && self.matches('^(Never|([0-9.]+([nuµm]?s|[mhdw]))+)$')",message="must be Never, or a duration with a unit (s, m, h, d or w), such as 12h or 30d"
+// +kubebuilder:validation:XValidation:rule="type(self) != string || !self.matches('^[0-9]{5,}(w|[0-9]d)')",message="must be at most 100 years; write Never for no limit"
+type Lifetime string
+
+// Never is the Lifetime that does not end.
+const Never Lifetime = "Never"
+
+// The API server prices a CEL regular expression on an int-or-string too highly to allow it in a
+// list, so WindowDuration checks its form with a pattern.
+
+// WindowDuration is a Duration in a window's entry.
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Pattern=`^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$`
+// +kubebuilder:validation:XValidation:rule="type(self) == string && ['s', 'm', 'h', 'd', 'w'].exists(u, self.endsWith(u))",message="must be a duration with a unit (s, m, h, d or w), such as 90m, 8h or 2d"
+// +kubebuilder:validation:XValidation:rule="!(self in ['0s', '0m', '0h', '0d', '0w'])",message="must be longer than zero"
+type WindowDuration string
+
+// Time is an RFC 3339 time, such as 2027-01-05T18:00:00Z.
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')",message="must be an RFC 3339 time with a zone, such as 2027-01-05T18:00:00Z"
+type Time string
+
+// UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
+func (d *Duration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
+
+// UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
+func (d *Lifetime) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
+
+// UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
+func (d *WindowDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
+
+func unmarshalText(b []byte, into *string) error {
+	if len(b) > 0 && (b[0] == '-' || b[0] >= '0' && b[0] <= '9') {
+		*into = string(b)
+		return nil
+	}
+	return json.Unmarshal(b, into)
+}
+
+// ObjectName is the name of a Kubernetes object.
+// +kubebuilder:validation:MinLength=1
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+type ObjectName string
+
+// LabelValue is the value of a label.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$`
+type LabelValue string
+
+// Selector is a Kubernetes label selector. All of its requirements must hold.
+// +structType=atomic
+type Selector struct {
+	// Labels that must be present with these values.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="is empty, as when a template has no value for it; name a label, or leave matchLabels out"
+	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
+
+	// Requirements on labels.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	MatchExpressions []Requirement `json:"matchExpressions,omitempty"`
+}
+
+// Requirement relates a label to a set of values.
+// +kubebuilder:validation:XValidation:rule="(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",message="In and NotIn need values; Exists and DoesNotExist take none"
+type Requirement struct {
+	// The label's key.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	Key string `json:"key"`
+
+	// How the label relates to the values.
+	// +kubebuilder:validation:Enum=In;NotIn;Exists;DoesNotExist
+	Operator metav1.LabelSelectorOperator `json:"operator"`
+
+	// The values, for In and NotIn.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Values []LabelValue `json:"values,omitempty"`
+}
+
+// SecretRef names a Secret in the controller's namespace.
+type SecretRef struct {
+	// The Secret's name.
+	Name ObjectName `json:"name"`
+}
+
+// URL is the base address of a server.
+// +kubebuilder:validation:MaxLength=512
+// +kubebuilder:validation:XValidation:rule="self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",message="must be an http or https URL with no query; credentials go in secretRef"
+type URL string
+
+// Observation is the part of status that every kind has.
+type Observation struct {
+	// The generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// The object's conditions. Ready follows kstatus.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Blocker is one reason why work waits.
+type Blocker struct {
+	// The kind of wait, as in the reason label of the metrics.
+	Reason string `json:"reason"`
+
+	// What is in the way.
+	Message string `json:"message"`
+
+	// What would clear it.
+	// +optional
+	Cure string `json:"cure,omitempty"`
+}
+
+// BlockerCount says how many objects wait for one reason.
+type BlockerCount struct {
+	// The kind of wait.
+	Reason string `json:"reason"`
+
+	// How many objects it holds. One object can count under several reasons.
+	Count int32 `json:"count"`
+}

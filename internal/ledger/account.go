@@ -1,0 +1,96 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ebbtide-dev/ebbtide/budgets"
+	"github.com/ebbtide-dev/ebbtide/schedule"
+)
+
+const (
+	// refillSpan is how soon after an empty node went a new node is taken for its replacement.
+	refillSpan = 15 * time.Minute
+	maxRefills = 64
+)
+
+// NodeAccount is the key of a NodeRotationPolicy's account.
+func NodeAccount(policy string) string { return "nodes:" + policy }
+
+// PodAccount is the key of a clean-up policy's account.
+func PodAccount(policy string) string { return "pods:" + policy }
+
+// Edit changes one account, which it creates if need be.
+func (l *Ledger) Edit(key string, change func(*Account)) {
+	account := l.Accounts[key]
+	change(&account)
+	if l.Accounts == nil {
+		l.Accounts = map[string]Account{}
+	}
+	l.Accounts[key] = account
+}
+
+// Current gives the spend that counts now, or nil. A count ends only when the opening in which it
+// began has ended and another has begun, so neither a deny nor an edit of the window resets it.
+func (a Account) Current(calendar *schedule.Calendar, now time.Time) *Spend {
+	if a.Spend == nil || now.Before(a.Spend.OpeningEnd.Time) {
+		return a.Spend
+	}
+	if opening, ok := calendar.Opening(now); ok && opening.Start.After(a.Spend.Began.Time) {
+		return nil
+	}
+	return a.Spend
+}
+
+// Used gives the count that goes against maxPerWindow. An unknown one uses up any limit.
+func (s *Spend) Used() int {
+	switch {
+	case s == nil:
+		return 0
+	case s.Unknown:
+		return budgets.Unlimited
+	}
+	return int(s.Count)
+}
+
+// Charge adds n to the spend of the current opening, or of the last one if none is active.
+func (a *Account) Charge(calendar *schedule.Calendar, now time.Time, n int) {
+	spend := Spend{Began: metav1.NewMicroTime(now), OpeningEnd: metav1.NewMicroTime(now)}
+	if current := a.Current(calendar, now); current != nil {
+		spend = *current
+	} else if opening, ok := calendar.Opening(now); ok {
+		spend.OpeningEnd = metav1.NewMicroTime(opening.End)
+	}
+	spend.Count += int32(n)
+	a.Spend = &spend
+}
+
+// Refund takes back n that was charged at that time and not used, unless a new count has begun since.
+func (a *Account) Refund(charged time.Time, n int) {
+	if a.Spend != nil && !charged.Before(a.Spend.Began.Time) {
+		spend := *a.Spend
+		spend.Count = max(0, spend.Count-int32(n))
+		a.Spend = &spend
+	}
+}
+
+// NoteEmptied records that an empty node, cordoned at from, had gone at to.
+func (a *Account) NoteEmptied(from, to time.Time) {
+	span := Span{metav1.NewTime(from.Truncate(time.Second)), metav1.NewTime(to.Add(refillSpan))}
+	refills := slices.Clone(a.Refills)
+	if last := len(refills) - 1; last >= 0 && !refills[last].To.Before(&span.From) {
+		if refills[last].From.Before(&span.From) {
+			span.From = refills[last].From
+		}
+		refills = refills[:last]
+	}
+	refills = append(refills, span)
+	a.Refills = refills[max(0, len(refills)-maxRefills):]
+}
+
+// IsRefill reports whether a node of that creation time may have replaced an empty one.
+func (a Account) IsRefill(created time.Time) bool {
+	return slices.ContainsFunc(a.Refills, func(s Span) bool { return !created.Before(s.From.Time) && created.Before(s.To.Time) })
+}

@@ -1,0 +1,137 @@
+package policy
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/budgets"
+)
+
+// NoTTL is the TTL of a policy that sets none.
+const NoTTL time.Duration = -1
+
+// Object is a Kubernetes object.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Pod is a compiled PodCleanupPolicy or ClusterPodCleanupPolicy.
+type Pod struct {
+	Object Object
+	// Name is NAMESPACE/NAME for the namespaced kind.
+	Name string
+	// Namespace is empty for the cluster kind.
+	Namespace string
+	DryRun    bool
+	// Problems are the policy's own and, in one that came from Rules, those of its windows.
+	Problems Problems
+	// Hours is set in a policy that came from Rules.
+	Hours   *Hours
+	Windows []string
+
+	Namespaces, Pods labels.Selector
+	// Phases and Reasons are empty for any.
+	Phases, Reasons, OwnerKinds []string
+	TTL                         time.Duration
+	KeepLatest                  int
+	// These are budgets.Unlimited where they are not set.
+	MaxTerminal, PerWindow, PerSecond int
+
+	Idle *Idle
+}
+
+// Idle is a compiled v1alpha1.ClusterIdle.
+type Idle struct {
+	After time.Duration
+	// Query is nil unless a cluster policy asks Prometheus.
+	Query     *v1alpha1.IdleQuery
+	Threshold float64
+}
+
+var defaultOwnerKinds = []string{v1alpha1.OwnerNone, "ReplicaSet", "ReplicationController", "DaemonSet", "StatefulSet", "Job"}
+
+// CompilePod compiles a PodCleanupPolicy.
+func CompilePod(object *v1alpha1.PodCleanupPolicy) *Pod {
+	r := &reader{}
+	p := readPodRules(r, &object.Spec.PodCleanupRules, object.Spec.Idle)
+	p.Object, p.Name, p.Namespace = object, object.Namespace+"/"+object.Name, object.Namespace
+	p.Namespaces = labels.Everything()
+	p.Problems = r.problems
+	return p
+}
+
+// CompileClusterPod compiles a ClusterPodCleanupPolicy.
+func CompileClusterPod(object *v1alpha1.ClusterPodCleanupPolicy) *Pod {
+	r := &reader{}
+	var idle *v1alpha1.Idle
+	if object.Spec.Idle != nil {
+		idle = &object.Spec.Idle.Idle
+	}
+	p := readPodRules(r, &object.Spec.PodCleanupRules, idle)
+	p.Object, p.Name = object, object.Name
+	p.Namespaces = r.selector("namespaceSelector", object.Spec.NamespaceSelector)
+	if idle != nil && object.Spec.Idle.Prometheus != nil {
+		p.Idle.Query = object.Spec.Idle.Prometheus
+		p.Idle.Threshold = readThreshold(r, string(p.Idle.Query.Threshold))
+	}
+	p.Problems = r.problems
+	return p
+}
+
+func readPodRules(r *reader, spec *v1alpha1.PodCleanupRules, idle *v1alpha1.Idle) *Pod {
+	budget := orZero(spec.Budget)
+	p := &Pod{
+		DryRun:      spec.DryRun,
+		Windows:     texts(spec.Windows),
+		Pods:        r.selector("podSelector", spec.PodSelector),
+		Phases:      texts(spec.Phases),
+		Reasons:     spec.Reasons,
+		OwnerKinds:  spec.OwnerKinds,
+		TTL:         r.duration("ttlAfterFinished", spec.TTLAfterFinished, NoTTL),
+		KeepLatest:  int(spec.KeepLatestPerOwner),
+		MaxTerminal: int(ptr.Deref(spec.MaxTerminalPods, budgets.Unlimited)),
+		PerWindow:   int(ptr.Deref(budget.MaxPerWindow, budgets.Unlimited)),
+		PerSecond:   int(ptr.Deref(budget.PerSecond, budgets.Unlimited)),
+	}
+	if spec.TTLAfterFinished != "" && p.TTL == 0 && len(r.problems) > 0 {
+		p.TTL = math.MaxInt64 // An unreadable TTL may be the longest, so the policy goes on owning its pods.
+	}
+	if len(p.OwnerKinds) == 0 {
+		p.OwnerKinds = defaultOwnerKinds
+	}
+	if idle != nil {
+		if p.Idle = (&Idle{After: r.positive("idle.after", idle.After, 0)}); p.Idle.After == 0 {
+			p.Idle.After = math.MaxInt64
+		}
+	}
+	r.require(len(spec.Windows) > 0, "windows", "is required; write [always] for no restriction")
+	return p
+}
+
+func readThreshold(r *reader, text string) float64 {
+	if text == "" {
+		return 0
+	}
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(value >= 0) || math.IsInf(value, 0) {
+		r.check("idle.prometheus.threshold", errors.New("must be a number, 0 or more"))
+	}
+	return value
+}
+
+// OnlyIdle reports whether the policy speaks of idle pods and not of finished ones.
+func (p *Pod) OnlyIdle() bool {
+	return p.Idle != nil && p.TTL == NoTTL && p.MaxTerminal == budgets.Unlimited
+}
+
+// CountsOpenings reports whether the policy sets budget.maxPerWindow.
+func (p *Pod) CountsOpenings() bool { return p.PerWindow != budgets.Unlimited }
