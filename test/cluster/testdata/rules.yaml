@@ -1,0 +1,4 @@
+groups:
+- name: test
+  rules:
+  - {alert: AlwaysFiring, expr: vector(1)}
