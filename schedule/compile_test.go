@@ -70,6 +70,14 @@ func TestAnOffsetMeansTheSameInAnyZone(t *testing.T) {
 	}
 }
 
+func TestZIsAcceptedUnderEitherNameOfUTC(t *testing.T) {
+	for _, zone := range []string{"", "UTC", "Etc/UTC"} {
+		if c := compile(t, Spec{TimeZone: zone, Allow: between(monday, "2027-01-04T11:00:00Z")}); !c.At(at(t, monday)).Open {
+			t.Errorf("%q: closed", zone)
+		}
+	}
+}
+
 func TestWarnsOfBothDayFields(t *testing.T) {
 	for line, want := range map[string]int{"0 0 1 * mon": 1, "0 0 L * tue#2": 1, "0 0 ? * tue#2": 0, "0 0 L * *": 0, "@weekly": 0} {
 		if got := compile(t, Spec{Allow: every(line, "1h")}).Warnings(); len(got) != want {

@@ -46,7 +46,7 @@ func parseEdge(s string, z zone, isEnd bool) (time.Time, error) {
 		return instant(z.resolve(wall.Unix())), nil
 	case !rfc3339.MatchString(s):
 		return time.Time{}, fmt.Errorf("%q is not a date or a time: write 2027-01-09, 2027-01-09T10:00 or 2027-01-09T10:00:00+01:00", s)
-	case strings.HasSuffix(s, "Z") && z.loc != time.UTC:
+	case strings.HasSuffix(s, "Z") && z.loc != time.UTC && z.loc.String() != "Etc/UTC":
 		return time.Time{}, fmt.Errorf("%q is in UTC but timeZone is %s, which happens when Kustomize rewrites an unquoted date: quote the date, or write +00:00 for Z", s, z.loc)
 	case isEnd && strings.HasSuffix(s, "T00:00:00Z"):
 		return time.Time{}, fmt.Errorf("%q leaves that day out, which happens when Kustomize rewrites an unquoted date: quote the date, or write +00:00 for Z", s)
