@@ -1,0 +1,139 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+var (
+	errDuplicate = errors.New("duplicate field: keep only one")
+	// ErrUnknownField is the cause of an Error for a field that the kind doesn't have.
+	ErrUnknownField = errors.New("unknown field: check its spelling and its indentation")
+)
+
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	s.AddKnownTypes(corev1.SchemeGroupVersion,
+		&corev1.Node{}, &corev1.Pod{}, &corev1.Namespace{}, &corev1.PersistentVolume{}, &corev1.ReplicationController{})
+	s.AddKnownTypes(policyv1.SchemeGroupVersion, &policyv1.PodDisruptionBudget{})
+	s.AddKnownTypes(appsv1.SchemeGroupVersion, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{})
+	s.AddKnownTypes(batchv1.SchemeGroupVersion, &batchv1.Job{}, &batchv1.CronJob{})
+	utilruntime.Must(v1alpha1.AddToScheme(s))
+	return s
+})
+
+// IsOurs reports whether the document is in Ebbtide's API group.
+func (d Document) IsOurs() bool {
+	group, _, _ := strings.Cut(d.APIVersion, "/")
+	return group == v1alpha1.GroupVersion.Group
+}
+
+// Decode returns a document of Ebbtide's, or of a kind that the planner looks at, as a typed
+// object, and a Karpenter NodeClaim as *unstructured.Unstructured. Any other gives nil, nil.
+//
+// It is strict with Ebbtide's kinds only. The error is an *Error, or joins several.
+func Decode(d Document) (runtime.Object, error) {
+	if d.IsOurs() {
+		return decodeStrictly(d)
+	}
+	kind := (&metav1.TypeMeta{APIVersion: d.APIVersion, Kind: d.Kind}).GroupVersionKind()
+	var object runtime.Object = &unstructured.Unstructured{}
+	if kind.Group != "karpenter.sh" || kind.Kind != "NodeClaim" {
+		if !scheme().Recognizes(kind) {
+			return nil, nil
+		}
+		var err error
+		if object, err = scheme().New(kind); err != nil {
+			return nil, d.fault("kind", err)
+		}
+	}
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(d.JSON, object); err != nil {
+		return nil, d.typeFault(err)
+	}
+	return object, nil
+}
+
+// CheckKind returns an *Error if the document's version or kind is not one of Ebbtide's.
+func (d Document) CheckKind() error {
+	_, err := d.newObject()
+	return err
+}
+
+func (d Document) newObject() (runtime.Object, error) {
+	if d.APIVersion != v1alpha1.GroupVersion.String() {
+		return nil, d.fault("apiVersion", fmt.Errorf("unknown version %q: write %s", d.APIVersion, v1alpha1.GroupVersion))
+	}
+	var kinds []string
+	for kind := range scheme().KnownTypes(v1alpha1.GroupVersion) {
+		// The scheme has lists and request options too.
+		object, _ := scheme().New(v1alpha1.GroupVersion.WithKind(kind))
+		if _, stored := object.(metav1.Object); !stored {
+			continue
+		}
+		if kind == d.Kind {
+			return object, nil
+		}
+		kinds = append(kinds, kind)
+	}
+	slices.Sort(kinds)
+	return nil, d.fault("kind", fmt.Errorf("unknown kind %q: the kinds are %s", d.Kind, strings.Join(kinds, ", ")))
+}
+
+func decodeStrictly(d Document) (runtime.Object, error) {
+	object, err := d.newObject()
+	if err != nil {
+		return nil, err
+	}
+	strict, err := kjson.UnmarshalStrict(d.JSON, object)
+	if err != nil {
+		return nil, d.typeFault(err)
+	}
+	var faults []error
+	if d.chunk != nil && !d.chunk.isJSON {
+		if node := d.node(); node != nil {
+			faults = d.duplicates(node, "")
+		}
+	}
+	for _, err := range strict {
+		faults = append(faults, d.strictFault(err))
+	}
+	if len(faults) > 0 {
+		return nil, errors.Join(faults...)
+	}
+	return object, nil
+}
+
+func (d Document) strictFault(err error) error {
+	field, ok := errors.AsType[kjson.FieldError](err)
+	switch {
+	case !ok:
+		return d.fault("", err)
+	case strings.HasPrefix(err.Error(), "duplicate"): // the library has no other sign
+		return d.fault(field.FieldPath(), errDuplicate)
+	}
+	return d.fault(field.FieldPath(), ErrUnknownField)
+}
+
+func (d Document) typeFault(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return d.fault("", fmt.Errorf("%s: %w", d, err))
+	}
+	return d.fault(wrong.Field, fmt.Errorf("must be of type %s, not %s", wrong.Type, wrong.Value))
+}

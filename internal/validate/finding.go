@@ -1,0 +1,61 @@
+// Package validate checks manifests with no cluster. It gives the API server's
+// verdict, from the same schemas and rules, and then the controller's.
+package validate
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ebbtide-dev/ebbtide/internal/manifest"
+)
+
+// Severity says whether a finding fails the check.
+type Severity string
+
+const (
+	// Error is for what would be refused, or would not work.
+	Error Severity = "error"
+	// Warning is for what works, but may not be what was meant.
+	Warning Severity = "warning"
+)
+
+// Finding is one thing wrong with one object.
+type Finding struct {
+	File     string   `json:"file"`
+	Line     int      `json:"line"`
+	Severity Severity `json:"severity"`
+	// Object is Kind/name or Kind/namespace/name.
+	Object  string `json:"object"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+// String gives the finding on one line, in the form that editors follow.
+func (f Finding) String() string {
+	subject := f.Object
+	if f.Field != "" {
+		subject += ": " + f.Field
+	}
+	return fmt.Sprintf("%s:%d: %s: %s: %s", f.File, f.Line, f.Severity, subject, f.Message)
+}
+
+func finding(d manifest.Document, severity Severity, field, message string) Finding {
+	return Finding{File: d.File, Line: d.LineOf(field), Severity: severity, Object: d.String(), Field: field, Message: message}
+}
+
+// fromError turns an error from the manifest package into findings.
+func fromError(d manifest.Document, err error) []Finding {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost can be a join
+		var all []Finding
+		for _, each := range joined.Unwrap() {
+			all = append(all, fromError(d, each)...)
+		}
+		return all
+	}
+	if fault, ok := errors.AsType[*manifest.Error](err); ok {
+		f := finding(d, Error, fault.Field, fault.Err.Error())
+		f.Line = fault.Line
+		return []Finding{f}
+	}
+	return []Finding{finding(d, Error, "", err.Error())}
+}
