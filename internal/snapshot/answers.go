@@ -1,0 +1,54 @@
+package snapshot
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Topic is a kind of question that only an outside system can answer.
+type Topic int
+
+// The topics.
+const (
+	TopicGate     Topic = iota // Subject is the gate's name
+	TopicMachine               // Subject is the node's name
+	TopicActivity              // no Subject
+)
+
+// Question asks an outside system on behalf of one version of a policy, so that an edit voids the answer.
+type Question struct {
+	Topic           Topic
+	Policy, Subject string
+	PolicyUID       types.UID
+	Generation      int64
+}
+
+// Answer is what an outside system said.
+type Answer struct {
+	// Asked is when the question was put, and Answered when the reply came.
+	Asked, Answered time.Time
+	// Problem is why work must wait, or "".
+	Problem string
+	// DrainRules are for TopicMachine.
+	DrainRules []DrainRule
+	// Activity is for TopicActivity: for each pod that has a series, the last time at which it was active,
+	// or of which nothing is known.
+	Activity map[types.NamespacedName]time.Time
+}
+
+// DrainRule is one pod selector of a Cluster API MachineDrainRule that applies to the Machine.
+type DrainRule struct {
+	Name             string
+	Pods, Namespaces labels.Selector
+	// Behavior is Drain, Skip or WaitCompleted.
+	Behavior string
+	Order    int64
+}
+
+// Ask makes a question for a cluster-scoped policy.
+func Ask(topic Topic, policy metav1.Object, subject string) Question {
+	return Question{topic, policy.GetName(), subject, policy.GetUID(), policy.GetGeneration()}
+}

@@ -1,0 +1,81 @@
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+)
+
+// host is a node's pods, and the history that its empty timer needs. It can exist before its Node is seen.
+type host struct {
+	name string
+	pods []*Pod
+	seen time.Time
+	// used is whether a pod that could count as work has been seen here.
+	used bool
+	// busy is, by policy, when a pod that counts last left.
+	busy map[string]time.Time
+	// assumed is, by policy, a timer taken over from the controller's status.
+	assumed map[string]time.Time
+}
+
+// Counts reports whether the pod keeps its node from being empty under that rule.
+func (p *Pod) Counts(rule *policy.Empty) bool {
+	return p.Active() && p.isWork() && !rule.Ignore.Matches(&p.Labels)
+}
+
+func (s *Shape) isWork() bool { return !s.Pinned() && !s.IgnoreForEmpty }
+
+// noteDeparture restarts empty timers here, and not in the planner, since a pod can come and go between two passes.
+func (s *Snapshot) noteDeparture(h *host, p *Pod, now time.Time) {
+	for _, owner := range s.Rules().Nodes {
+		if owner.Empty != nil && p.Counts(owner.Empty) {
+			if h.busy == nil {
+				h.busy = map[string]time.Time{}
+			}
+			h.busy[owner.Name] = now
+		}
+	}
+}
+
+// EmptySince gives the start of a node's empty timer under a policy, or false if the node is not empty.
+// What was not observed counts as busy: the time before a restart, and before an edit of the policy.
+func (s *Snapshot) EmptySince(n *Node, p *policy.Node) (time.Time, bool) {
+	h := s.hosts[n.Name]
+	if h == nil || slices.ContainsFunc(h.pods, func(pod *Pod) bool { return pod.Counts(p.Empty) }) {
+		return time.Time{}, false
+	}
+	if since, ok := h.assumed[p.Name]; ok {
+		return since, true
+	}
+	return slices.MaxFunc([]time.Time{s.Since, h.seen, h.busy[p.Name], s.versions[ruleKey(p.Object)].seen}, time.Time.Compare), true
+}
+
+// Used reports whether the node is known to have run work.
+func (s *Snapshot) Used(n *Node) bool {
+	h := s.hosts[n.Name]
+	return h != nil && h.used
+}
+
+// AdoptStatus takes over the empty timers and gate answers that the controller has published, for a
+// reader that has not been watching.
+func (s *Snapshot) AdoptStatus(now time.Time) {
+	for _, p := range s.Rules().Nodes {
+		status := p.Object.Status
+		if status.ObservedGeneration != p.Object.Generation {
+			continue
+		}
+		for _, empty := range status.EmptyNodes {
+			if h := s.hosts[empty.Node]; h != nil {
+				if h.assumed == nil {
+					h.assumed = map[string]time.Time{}
+				}
+				h.assumed[p.Name] = empty.Since.Time
+			}
+		}
+		for _, gate := range status.HoldingGates {
+			s.Answers[Ask(TopicGate, p.Object, gate.Name)] = Answer{Asked: now, Answered: now, Problem: gate.Message}
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+// joinTime is how long a node that has never been Ready is taken to be joining, and not broken.
+const joinTime = 30 * time.Minute
+
+// Node is what the planner knows of a node.
+type Node struct {
+	Name               string
+	UID                types.UID
+	Labels             Labels
+	ProviderID, BootID string
+	Created            time.Time
+	// Born is Created, or the last reboot by a rotation. Age counts from it.
+	Born time.Time
+
+	Ready, NeverReady, Cordoned, Deleting, ControlPlane bool
+	// RemovedBy names the autoscaler that has begun to remove the node.
+	RemovedBy   string
+	Taints      []corev1.Taint
+	Allocatable Resources
+
+	// Rotation is the NodeRotation whose mark the node bears.
+	Rotation        string
+	Rotate, Steered bool
+	// DoNotDisrupt is the annotation that protects the node.
+	DoNotDisrupt string
+	// Unreadable describes an annotation that cannot be read.
+	Unreadable string
+
+	NodeClaim string
+	Machine   types.NamespacedName
+}
+
+// NewNode makes the record of a node.
+func NewNode(node *corev1.Node) *Node {
+	a := notes{values: node.Annotations}
+	n := &Node{
+		Name:         node.Name,
+		UID:          node.UID,
+		Labels:       PackLabels(node.Labels),
+		ProviderID:   node.Spec.ProviderID,
+		BootID:       node.Status.NodeInfo.BootID,
+		Created:      node.CreationTimestamp.UTC(),
+		Born:         node.CreationTimestamp.UTC(),
+		NeverReady:   true,
+		Cordoned:     node.Spec.Unschedulable,
+		Deleting:     node.DeletionTimestamp != nil,
+		Taints:       node.Spec.Taints,
+		Allocatable:  newResources(node.Status.Allocatable),
+		Rotation:     node.Labels[v1alpha1.LabelRotation],
+		Rotate:       a.flag(v1alpha1.AnnotationRotate),
+		DoNotDisrupt: a.doNotDisrupt(),
+		Machine: types.NamespacedName{
+			Namespace: node.Annotations["cluster.x-k8s.io/cluster-namespace"],
+			Name:      node.Annotations["cluster.x-k8s.io/machine"],
+		},
+	}
+	if rotated := a.time(v1alpha1.AnnotationRotatedAt); rotated.After(n.Born) {
+		n.Born = rotated
+	}
+	a.flag(v1alpha1.AnnotationKeepCordoned)
+	n.Unreadable = a.unreadable
+	n.ControlPlane = slices.ContainsFunc(controlPlaneRoles, n.Labels.Has)
+
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			n.Ready = c.Status == corev1.ConditionTrue
+			// A kubelet registers as NotReady, so a later transition means that it has been Ready.
+			n.NeverReady = !n.Ready && !c.LastTransitionTime.After(n.Created.Add(time.Second))
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		switch taint.Key {
+		case "karpenter.sh/disrupted", "karpenter.sh/disruption":
+			n.RemovedBy = "Karpenter"
+		case "ToBeDeletedByClusterAutoscaler":
+			n.RemovedBy = "the cluster autoscaler"
+		case v1alpha1.TaintDue:
+			n.Steered = true
+		}
+		n.ControlPlane = n.ControlPlane || slices.Contains(controlPlaneRoles, taint.Key)
+	}
+	for _, owner := range node.OwnerReferences {
+		if owner.Kind == NodeClaimKind.Kind && strings.HasPrefix(owner.APIVersion, NodeClaimKind.Group+"/") {
+			n.NodeClaim = owner.Name
+		}
+	}
+	return n
+}
+
+var controlPlaneRoles = []string{
+	"node-role.kubernetes.io/control-plane",
+	"node-role.kubernetes.io/controlplane",
+	"node-role.kubernetes.io/master",
+	"node-role.kubernetes.io/etcd",
+}
+
+// JoinsUntil is when a node that has never been Ready stops counting as joining. It is zero for any other.
+func (n *Node) JoinsUntil() time.Time {
+	if !n.NeverReady {
+		return time.Time{}
+	}
+	return n.Created.Add(joinTime)
+}
+
+// OutOfService says why the node is out of service for a cause other than a rotation, or gives "".
+func (s *Snapshot) OutOfService(n *Node) string {
+	switch {
+	case n.Deleting:
+		return "is being deleted"
+	case n.RemovedBy != "":
+		return "is being removed by " + n.RemovedBy
+	case n.NodeClaim != "" && s.NodeClaims[n.NodeClaim].Deleting:
+		return "is being removed by Karpenter"
+	case n.Cordoned:
+		return "is cordoned"
+	case !n.Ready:
+		return "is NotReady"
+	}
+	return ""
+}

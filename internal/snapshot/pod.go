@@ -1,0 +1,219 @@
+package snapshot
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+// LabelPlaceholder marks a surge placeholder. Its value is the UID of the pod that it stands in for.
+const LabelPlaceholder = "ebbtide.dev/placeholder-for"
+
+// Stamp is a time in whole seconds, a third of the size of a time.Time. Zero is no time.
+type Stamp int64
+
+func stamp(t *metav1.Time) Stamp {
+	if t.IsZero() {
+		return 0
+	}
+	return Stamp(t.Unix())
+}
+
+// Time converts the stamp.
+func (s Stamp) Time() time.Time { return time.Unix(int64(s), 0).UTC() }
+
+// Pod is what the planner knows of a pod. It never changes: an update makes a new one.
+type Pod struct {
+	*Shape
+	Name, Node string
+	UID        types.UID
+	// GoneBy is the deadline of a terminating pod.
+	Created, Started, GoneBy, LastActive Stamp
+	// End is nil until the pod has finished.
+	End            *End
+	Pending, Ready bool
+}
+
+// End describes a finished pod.
+type End struct {
+	At                             time.Time
+	Phase, Reason, ResourceVersion string
+	Finalizer                      bool
+}
+
+// Owner is a pod's controller. Its Kind is empty for a bare pod.
+type Owner struct {
+	Kind, Name string
+	UID        types.UID
+}
+
+// Shape is the part of a Pod that its siblings usually have too.
+type Shape struct {
+	Namespace string
+	Labels    Labels
+	Owner     Owner
+	// Adopted is the kind of the first owner reference of a pod that has no controller.
+	Adopted string
+	// Placement is nil once the pod has finished.
+	Placement *Placement
+	claims    string
+
+	Static, Critical, Placeholder bool
+
+	// ProtectedBy is the annotation that protects the pod, for ProtectedFor from its start; zero is for good.
+	ProtectedBy    string
+	ProtectedFor   time.Duration
+	IgnoreForEmpty bool
+	Window         string
+	// Unreadable describes an annotation about rotation that cannot be read.
+	Unreadable string
+
+	Keep bool
+	// TTL is negative if the pod has no annotation for it.
+	TTL time.Duration
+	// UnreadableCleanup describes an annotation about clean-up that cannot be read.
+	UnreadableCleanup string
+}
+
+// NewPod makes the record of a pod that is not in a Snapshot, such as one from a live list.
+func NewPod(pod *corev1.Pod, now time.Time) *Pod { return newPod(&sharer{}, pod, nil, now) }
+
+func newPod(shared *sharer, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
+	p := &Pod{
+		Name:    pod.Name,
+		Node:    pod.Spec.NodeName,
+		UID:     pod.UID,
+		Created: stamp(&pod.CreationTimestamp),
+		Started: stamp(pod.Status.StartTime),
+		GoneBy:  stamp(pod.DeletionTimestamp),
+		Pending: pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "",
+	}
+	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		firstSeen := now
+		if old != nil && old.End != nil {
+			firstSeen = old.End.At
+		}
+		p.End = &End{
+			At:              finishTime(pod, firstSeen),
+			Phase:           string(pod.Status.Phase),
+			Reason:          pod.Status.Reason,
+			ResourceVersion: pod.ResourceVersion,
+			Finalizer:       len(pod.Finalizers) > 0,
+		}
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			p.Ready = c.Status == corev1.ConditionTrue && p.Active()
+		}
+	}
+
+	shape := newShape(pod)
+	cleanup := notes{values: pod.Annotations}
+	shape.Keep, shape.TTL = cleanup.flag(v1alpha1.AnnotationKeep), cleanup.duration(v1alpha1.AnnotationTTL)
+	if p.End == nil {
+		if active := cleanup.time(v1alpha1.AnnotationLastActive); !active.IsZero() {
+			p.LastActive = Stamp(active.Add(time.Second - 1).Unix())
+		}
+		shape.Placement = shared.placement(placementSpec(pod, !shape.Pinned()))
+	}
+	shape.UnreadableCleanup = cleanup.unreadable
+	if old != nil && *old.Shape == shape {
+		p.Shape = old.Shape
+	} else {
+		p.Shape = shared.shape(shape)
+	}
+	return p
+}
+
+func newShape(pod *corev1.Pod) Shape {
+	a := notes{values: pod.Annotations}
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	class := pod.Spec.PriorityClassName
+	shape := Shape{
+		Namespace:      pod.Namespace,
+		Labels:         PackLabels(pod.Labels),
+		Static:         mirror,
+		Critical:       class == "system-cluster-critical" || class == "system-node-critical",
+		IgnoreForEmpty: pod.Annotations[SafeToEvict] == "true",
+	}
+	shape.ProtectedBy, shape.ProtectedFor = a.podProtection()
+	shape.IgnoreForEmpty = a.flag(v1alpha1.AnnotationIgnoreForEmpty) || shape.IgnoreForEmpty
+	shape.Window = a.window()
+	shape.Unreadable = a.unreadable
+
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		shape.Owner = Owner{owner.Kind, owner.Name, owner.UID}
+	} else if len(pod.OwnerReferences) > 0 {
+		shape.Adopted = pod.OwnerReferences[0].Kind
+	}
+	shape.Static = shape.Static || shape.Owner.Kind == "Node"
+	shape.Placeholder = shape.Owner.Kind == "NodeRotation" && pod.Labels[LabelPlaceholder] != ""
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			shape.claims += claim.ClaimName + " "
+		}
+	}
+	return shape
+}
+
+// finishTime never gives a zero time, which would read as very old.
+func finishTime(pod *corev1.Pod, firstSeen time.Time) time.Time {
+	created := pod.CreationTimestamp.Time
+	isReal := func(t time.Time) bool { return t.Unix() > 0 && !t.Before(created) }
+
+	var latest time.Time
+	all := len(pod.Status.ContainerStatuses) >= max(1, len(pod.Spec.Containers))
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			if ended := statuses[i].State.Terminated; ended == nil || !isReal(ended.FinishedAt.Time) {
+				all = false
+			} else if ended.FinishedAt.After(latest) {
+				latest = ended.FinishedAt.Time
+			}
+		}
+	}
+	if all {
+		return latest.UTC()
+	}
+
+	latest = time.Time{}
+	for _, entry := range pod.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil && entry.Time.After(latest) {
+			latest = entry.Time.Time
+		}
+	}
+	if isReal(latest) {
+		return latest.Add(time.Second).UTC() // The stamp is rounded down, and a pod must never go early.
+	}
+	return firstSeen
+}
+
+// Active reports whether the pod is neither finished nor terminating.
+func (p *Pod) Active() bool { return p.End == nil && p.GoneBy == 0 }
+
+// Key gives NAMESPACE/NAME.
+func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
+
+func (p *Pod) equal(other *Pod) bool {
+	a, b := *p, *other
+	a.End, b.End = nil, nil
+	return a == b && (p.End == other.End || p.End != nil && other.End != nil && *p.End == *other.End)
+}
+
+// Pinned reports whether the pod belongs to its node, as DaemonSet and static pods do.
+func (s *Shape) Pinned() bool { return s.Static || s.Owner.Kind == "DaemonSet" }
+
+// OwnerKind gives the kind that a clean-up policy's ownerKinds must list.
+func (s *Shape) OwnerKind() string { return cmp.Or(s.Owner.Kind, s.Adopted, v1alpha1.OwnerNone) }
+
+// Ownerless reports whether the pod has no owner reference at all.
+func (s *Shape) Ownerless() bool { return s.Owner.Kind == "" && s.Adopted == "" && !s.Static }
+
+// Claims gives the names of the pod's PersistentVolumeClaims.
+func (s *Shape) Claims() []string { return strings.Fields(s.claims) }

@@ -1,0 +1,150 @@
+// Package snapshot holds a small record of each object that the planner reads. The controller's
+// watches, the command line's lists and saved dumps all fill it through Put.
+package snapshot
+
+import (
+	"iter"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+)
+
+// Snapshot is the cluster as last seen. Many may read it at once, or one may write.
+type Snapshot struct {
+	// Since is when unbroken observation of pods began. No empty timer starts before it.
+	Since time.Time
+
+	Nodes     map[string]*Node
+	Rotations map[string]*v1alpha1.NodeRotation
+	// Ledger is empty, and not Ready, if there is none.
+	Ledger      *ledger.Ledger
+	Workloads   map[types.UID]Workload
+	Volumes     map[types.NamespacedName]Volume // by claim
+	Attachments map[string]Attachment
+	NodeClaims  map[string]NodeClaim
+	// Suspended has the CronJobs of the controller's namespace.
+	Suspended map[string]bool
+	// Unseen says, by kind, why an optional kind could not be listed.
+	Unseen  map[string]string
+	Answers map[Question]Answer
+
+	set   policy.Set
+	rules atomic.Pointer[policy.Rules]
+	// versions has the UID and generation of each window, policy and pause, to tell an edit from a status write.
+	versions map[string]version
+
+	namespaces map[string]*Namespace
+	hosts      map[string]*host
+	ready      map[types.UID]int32
+	claimOf    map[string]types.NamespacedName // by volume
+	shared     sharer
+}
+
+type version struct {
+	uid        types.UID
+	generation int64
+	seen       time.Time
+}
+
+// Namespace is a namespace and what it holds.
+type Namespace struct {
+	Name   string
+	Labels Labels
+	// Window is its team window, and Unreadable describes that annotation if it cannot be read.
+	Window, Unreadable string
+	// Known is false until the Namespace object itself has been seen.
+	Known bool
+	// Removable has the pods that clean-up may care about: the finished and the ownerless.
+	Removable map[string]*Pod
+
+	pods map[string]*Pod
+	pdbs pdbIndex
+}
+
+// New makes an empty snapshot, whose observation begins at since.
+func New(since time.Time) *Snapshot {
+	return &Snapshot{
+		Since:       since,
+		Nodes:       map[string]*Node{},
+		Rotations:   map[string]*v1alpha1.NodeRotation{},
+		Ledger:      &ledger.Ledger{},
+		Workloads:   map[types.UID]Workload{},
+		Volumes:     map[types.NamespacedName]Volume{},
+		Attachments: map[string]Attachment{},
+		NodeClaims:  map[string]NodeClaim{},
+		Suspended:   map[string]bool{},
+		Unseen:      map[string]string{},
+		Answers:     map[Question]Answer{},
+		versions:    map[string]version{},
+		namespaces:  map[string]*Namespace{},
+		hosts:       map[string]*host{},
+		ready:       map[types.UID]int32{},
+		claimOf:     map[string]types.NamespacedName{},
+	}
+}
+
+// Rules gives the windows, policies and pauses. The result never changes, and may be kept.
+func (s *Snapshot) Rules() *policy.Rules {
+	rules := s.rules.Load()
+	if rules == nil {
+		rules = s.set.Rules()
+		s.rules.Store(rules)
+	}
+	return rules
+}
+
+var unknownNamespace = &Namespace{}
+
+// Namespace finds a namespace. It is never nil.
+func (s *Snapshot) Namespace(name string) *Namespace {
+	if ns := s.namespaces[name]; ns != nil {
+		return ns
+	}
+	return unknownNamespace
+}
+
+// Namespaces gives every namespace, in no order.
+func (s *Snapshot) Namespaces() iter.Seq[*Namespace] { return maps.Values(s.namespaces) }
+
+// Pod finds a pod, or gives nil.
+func (s *Snapshot) Pod(namespace, name string) *Pod { return s.Namespace(namespace).pods[name] }
+
+// Pods gives the namespace's pods, in no order.
+func (ns *Namespace) Pods() iter.Seq[*Pod] { return maps.Values(ns.pods) }
+
+// PodsOn gives the pods bound to a node, in no order. The slice must not be kept or changed.
+func (s *Snapshot) PodsOn(node string) []*Pod {
+	if h := s.hosts[node]; h != nil {
+		return h.pods
+	}
+	return nil
+}
+
+// ReadyPods counts an owner's Ready pods that are not terminating.
+func (s *Snapshot) ReadyPods(owner types.UID) int32 { return s.ready[owner] }
+
+// TopWorkload gives the workload that decides how many pods there are: for a ReplicaSet, its Deployment.
+func (s *Snapshot) TopWorkload(owner Owner) (Workload, bool) {
+	w, ok := s.Workloads[owner.UID]
+	if deployment, found := s.Workloads[w.Deployment]; found && w.Deployment != "" {
+		return deployment, true
+	}
+	return w, ok
+}
+
+// VolumesOf gives the bound volumes of a pod.
+func (s *Snapshot) VolumesOf(shape *Shape) []Volume {
+	var volumes []Volume
+	for _, claim := range shape.Claims() {
+		if v, ok := s.Volumes[types.NamespacedName{Namespace: shape.Namespace, Name: claim}]; ok {
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes
+}
