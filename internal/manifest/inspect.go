@@ -67,7 +67,9 @@ func mayHaveAnchor(text []byte) bool {
 	}
 }
 
-func isWordByte(b byte) bool { return b == '_' || b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z' }
+func isWordByte(b byte) bool {
+	return b == '_' || b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z'
+}
 
 // expandedSize counts bytes. The parser's own guard counts nodes, and so misses a long string used often.
 func expandedSize(node *yaml.Node, anchors map[*yaml.Node]int) int {

@@ -107,7 +107,7 @@ func (r *reader) file(path string, info fs.FileInfo, inFolder bool) error {
 	if info.Size() > MaxFileSize {
 		return fmt.Errorf("%s: %w", path, errFileSize)
 	}
-	f, err := os.Open(path) //nolint:gosec // reading the files that the user names is the job
+	f, err := os.Open(path)
 	if err != nil {
 		return plainPathError(err)
 	}

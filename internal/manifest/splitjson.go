@@ -44,7 +44,11 @@ func (t *tape) Read(p []byte) (int, error) {
 	if len(t.text)-t.mark > MaxObjectSize {
 		return 0, errObjectSize
 	}
-	n, err := t.in.Read(p[:min(len(p), bufferSize)])
+	// Whole buffers, since the decoder scans a run of white space again after each read.
+	n, err := io.ReadFull(t.in, p[:min(len(p), bufferSize)])
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = nil // the next read meets the end
+	}
 	t.text = append(t.text, p[:n]...)
 	return n, err
 }

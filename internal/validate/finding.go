@@ -45,7 +45,7 @@ func finding(d manifest.Document, severity Severity, field, message string) Find
 
 // fromError turns an error from the manifest package into findings.
 func fromError(d manifest.Document, err error) []Finding {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost can be a join
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var all []Finding
 		for _, each := range joined.Unwrap() {
 			all = append(all, fromError(d, each)...)
