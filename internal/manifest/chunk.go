@@ -45,7 +45,11 @@ type object struct {
 	shaped bool
 }
 
+// isList goes by the items too, as kubectl does, so that a misspelt kind loses none of them.
 func (o object) isList() bool {
+	if len(o.items) > 0 && o.items[0].APIVersion != "" && o.items[0].Kind != "" {
+		return true
+	}
 	return strings.HasSuffix(o.Kind, "List") && (o.items != nil || o.Name == "")
 }
 

@@ -14,6 +14,18 @@ import (
 
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
+// slips are common causes of a syntax error, which the parser's message doesn't name.
+var slips = []struct{ sign, advice string }{
+	{"```", "remove the Markdown fence"},
+	{"{{", "if this is a template, render it first"},
+	{"\n\t", "indent with spaces, not tabs"},
+	{"\u00a0", "replace the no-break spaces with plain ones"},
+	{"\r---", "end lines with LF or CRLF"},
+	{": *", "quote a value that begins with *"},
+	{": @", "quote a value that begins with @"},
+	{" // ", "a comment begins with #"},
+}
+
 // parseTree returns nil for an empty document.
 func parseTree(text []byte) (*yaml.Node, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -133,13 +145,11 @@ func (c *chunk) yamlError(err error) error {
 			fault.Line = c.line + line - 1
 		}
 	}
-	switch {
-	case bytes.Contains(c.text, []byte("{{")):
-		message += " (if this is a template, render it first)"
-	case bytes.Contains(c.text, []byte("\n\t")):
-		message += " (indent with spaces, not tabs)"
-	case bytes.Contains(c.text, []byte(": *")), bytes.Contains(c.text, []byte(": @")):
-		message += " (quote a value that begins with * or @)"
+	for _, slip := range slips {
+		if bytes.Contains(c.text, []byte(slip.sign)) {
+			message += " (" + slip.advice + ")"
+			break
+		}
 	}
 	fault.Err = errors.New("invalid YAML: " + message)
 	return fault

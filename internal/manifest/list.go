@@ -42,7 +42,7 @@ func (a *assembler) addBatch(batch object) error {
 	}
 	a.list.APIVersion, a.list.Kind = cmp.Or(batch.APIVersion, a.list.APIVersion), cmp.Or(batch.Kind, a.list.Kind)
 	known := a.list.APIVersion != "" && a.list.Kind != ""
-	if known && !strings.HasSuffix(a.list.Kind, "List") {
+	if known && !strings.HasSuffix(a.list.Kind, "List") && !batch.isList() {
 		return nil // some other kind, with a long field named items
 	}
 	if known {

@@ -73,6 +73,7 @@ var dumpFormats = []struct {
 	streams                         bool
 }{
 	{"YAML List", "apiVersion: v1\nitems:\n", "- apiVersion: v1\n  metadata: {name: p%d, uid: %s}\n  kind: Pod\n", "", "kind: List\n", true},
+	{"misspelt List", "apiVersion: v1\nitems:\n", "- apiVersion: v1\n  metadata: {name: p%d, uid: %s}\n  kind: Pod\n", "", "kind: list\n", true},
 	{"YAML PodList", "apiVersion: v1\nitems:\n", "  - spec: {}\n    metadata: {name: p%d, uid: %s}\n\n", "", "kind: PodList\n", false},
 	{"JSON List", "{\"apiVersion\": \"v1\",\n\"items\": [\n", "{\"apiVersion\": \"v1\",\n\"metadata\": {\"name\": \"p%d\", \"uid\": \"%s\"},\n\"kind\": \"Pod\"}", ",\n", "],\n\"kind\": \"List\"}\n", true},
 	{"JSON PodList", "{\"kind\": \"PodList\", \"apiVersion\": \"v1\",\n\"items\": [\n", "{\n\"metadata\": {\"name\": \"p%d\", \"uid\": \"%s\"}\n}", ",\n", "]}", true},
