@@ -22,7 +22,7 @@ build: ## Build bin/ebbtide
 	go build -o bin/ebbtide ./cmd/ebbtide
 
 generate: ## Write the generated files
-	@$(GET) controller-gen
+	@$(GET) controller-gen helm
 	go generate ./...
 
 check-generated: ## Fail if generating changes or adds a file

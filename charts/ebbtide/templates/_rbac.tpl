@@ -1,0 +1,45 @@
+{{/* Binds the Role or ClusterRole `name` to the ServiceAccount of that name. Takes root, kind, name and annotations. */}}
+{{- define "ebbtide.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- if eq .kind "Role" }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "ebbtide.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .name }}
+subjects:
+- kind: ServiceAccount
+  name: {{ .name }}
+  namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{/* Rules for all that the planner reads in every cluster. Takes the verbs. */}}
+{{- define "ebbtide.plannerRules" -}}
+- apiGroups: [""]
+  resources: [namespaces, nodes, persistentvolumes, pods, replicationcontrollers]
+  verbs: [{{ . }}]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets]
+  verbs: [{{ . }}]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [{{ . }}]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [{{ . }}]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [{{ . }}]
+{{- end }}
+
+{{- define "ebbtide.resources" -}}
+[clusterpodcleanuppolicies, disruptionpauses, maintenancewindows, noderotationpolicies, noderotations, podcleanuppolicies]
+{{- end }}

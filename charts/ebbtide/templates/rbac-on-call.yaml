@@ -1,0 +1,43 @@
+{{- if .Values.rbac.onCall.enabled }}
+{{- $name := printf "%s-on-call" (include "ebbtide.name" .) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "ebbtide.labels" . | nindent 4 }}
+rules:
+# status, explain and forecast run the planner, so they read what it reads.
+{{ include "ebbtide.plannerRules" "list" }}
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [list]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [list]
+- apiGroups: [ebbtide.dev]
+  resources: {{ include "ebbtide.resources" . }}
+  verbs: [list]
+- apiGroups: [internal.ebbtide.dev]
+  resources: [ledgers]
+  verbs: [list]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [ebbtide]
+  verbs: [get]
+- apiGroups: [ebbtide.dev]
+  resources: [disruptionpauses]
+  verbs: [get, watch, create, delete]
+{{- with .Values.rbac.onCall.subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "ebbtide.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects: {{- toYaml . | nindent 0 }}
+{{- end }}
+{{- end }}

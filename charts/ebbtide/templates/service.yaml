@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "ebbtide.name" . }}-metrics
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- merge (include "ebbtide.selector" . | fromYaml) .Values.commonLabels | toYaml | nindent 4 }}
+spec:
+  # Headless, since only the leader has the gauges: scrape each pod.
+  clusterIP: None
+  selector: {{- include "ebbtide.selector" . | nindent 4 }}
+  ports:
+  - {name: metrics, port: 8080, targetPort: metrics}

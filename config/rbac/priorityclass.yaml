@@ -1,0 +1,13 @@
+# Code generated from charts/ebbtide by `make generate`. DO NOT EDIT.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: ebbtide-placeholder
+  labels:
+    app.kubernetes.io/instance: ebbtide
+    app.kubernetes.io/name: ebbtide
+description: Holds room for pods that Ebbtide is about to move, and gives way to any ordinary pod.
+# Below every ordinary pod, yet above -10, under which the cluster autoscaler brings no node.
+value: -1
+preemptionPolicy: Never

@@ -1,0 +1,45 @@
+# Code generated from charts/ebbtide by `make generate`. DO NOT EDIT.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebbtide-on-call
+  labels:
+    app.kubernetes.io/instance: ebbtide
+    app.kubernetes.io/name: ebbtide
+rules:
+# status, explain and forecast run the planner, so they read what it reads.
+- apiGroups: [""]
+  resources: [namespaces, nodes, persistentvolumes, pods, replicationcontrollers]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [list]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [list]
+- apiGroups: [ebbtide.dev]
+  resources: [clusterpodcleanuppolicies, disruptionpauses, maintenancewindows, noderotationpolicies, noderotations, podcleanuppolicies]
+  verbs: [list]
+- apiGroups: [internal.ebbtide.dev]
+  resources: [ledgers]
+  verbs: [list]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [ebbtide]
+  verbs: [get]
+- apiGroups: [ebbtide.dev]
+  resources: [disruptionpauses]
+  verbs: [get, watch, create, delete]

@@ -1,0 +1,28 @@
+# Code generated from charts/ebbtide by `make generate`. DO NOT EDIT.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebbtide-edit
+  labels:
+    app.kubernetes.io/instance: ebbtide
+    app.kubernetes.io/name: ebbtide
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [ebbtide.dev]
+  resources: [podcleanuppolicies]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebbtide-view
+  labels:
+    app.kubernetes.io/instance: ebbtide
+    app.kubernetes.io/name: ebbtide
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [ebbtide.dev]
+  resources: [podcleanuppolicies]
+  verbs: [get, list, watch]

@@ -1,0 +1,86 @@
+// Chartgen copies the CRDs, the alerts and the dashboard into the chart, writes
+// its values schema, and renders config/rbac from it.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/ebbtide-dev/ebbtide/hack/standalone"
+)
+
+//go:generate go run . ../..
+
+const (
+	chart  = "charts/ebbtide"
+	copies = chart + "/generated"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: chartgen REPOSITORY")
+		os.Exit(2)
+	}
+	enter := func() error { return os.Chdir(os.Args[1]) }
+	for _, step := range []func() error{enter, copyIntoChart, writeSchema, writeRBAC} {
+		if err := step(); err != nil {
+			fmt.Fprintln(os.Stderr, "chartgen:", err)
+			os.Exit(1)
+		}
+	}
+}
+
+func copyIntoChart() error {
+	if err := os.RemoveAll(copies); err != nil {
+		return err
+	}
+	for pattern, folder := range map[string]string{
+		"config/crd/*ebbtide.dev_*.yaml":   copies + "/crds",
+		"config/monitoring/alerts.yaml":    copies,
+		"config/monitoring/dashboard.json": copies,
+	} {
+		sources, err := filepath.Glob(pattern)
+		if err != nil {
+			return err
+		}
+		for _, source := range sources {
+			content, err := os.ReadFile(source)
+			if err != nil {
+				return err
+			}
+			if err := write(filepath.Join(folder, filepath.Base(source)), content); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func writeRBAC() error {
+	const header = "# Code generated from " + chart + " by `make generate`. DO NOT EDIT.\n"
+	files := map[string][]byte{"namespace.yaml": []byte(standalone.NamespaceManifest)}
+	kustomization := "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n- namespace.yaml\n"
+	for _, template := range []string{"rbac-controller.yaml", "rbac-on-call.yaml", "rbac-tenants.yaml", "priorityclass.yaml"} {
+		manifests, err := standalone.Render(chart, "--show-only", "templates/"+template)
+		if err != nil {
+			return err
+		}
+		files[template] = manifests
+		kustomization += "- " + template + "\n"
+	}
+	files["kustomization.yaml"] = []byte(kustomization)
+	for name, content := range files {
+		if err := write("config/rbac/"+name, append([]byte(header), content...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func write(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o644)
+}
