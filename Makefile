@@ -47,9 +47,9 @@ vuln: ## Look for known vulnerabilities; needs the network
 	@$(GET) govulncheck
 	$(BIN)/govulncheck ./...
 
-dist: ## Write the release files to dist/
+dist: ## Write the release files to dist/; takes VERSION, PLATFORMS, IMAGE and BASE_URL
 	@$(GET) helm
-	go run ./hack/dist
+	go run ./hack/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -image '$(IMAGE)' -base-url '$(BASE_URL)'
 
 bench: ## Measure cost against baselines; SCALE=full has 5,000 nodes
 	@$(GET) $(CLUSTER)

@@ -41,8 +41,8 @@ func copyIntoChart() error {
 		"config/monitoring/dashboard.json": copies,
 	} {
 		sources, err := filepath.Glob(pattern)
-		if err != nil {
-			return err
+		if err != nil || len(sources) == 0 {
+			return fmt.Errorf("no file matches %s", pattern)
 		}
 		for _, source := range sources {
 			content, err := os.ReadFile(source)

@@ -1,0 +1,12 @@
+# The policies that act have dryRun: true, so applying this folder disrupts nothing.
+# pause.yaml and the CronJobs in retire/ are applied one at a time.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- window.yaml
+- nodes-karpenter.yaml
+- nodes-cap.yaml
+- nodes-empty.yaml
+- nodes-reboot.yaml
+- pods-cluster.yaml
+- pods-namespace.yaml

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const versionSymbol = "github.com/ebbtide-dev/ebbtide/internal/buildinfo.version"
+
+type platform struct{ OS, Arch string }
+
+func parsePlatforms(list string) ([]platform, error) {
+	var platforms []platform
+	for name := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
+		if !slices.Contains(strings.Fields(allPlatforms), name) {
+			return nil, fmt.Errorf("platform %q is not one of %s", name, allPlatforms)
+		}
+		system, arch, _ := strings.Cut(name, "/")
+		if p := (platform{system, arch}); !slices.Contains(platforms, p) {
+			platforms = append(platforms, p)
+		}
+	}
+	if len(platforms) == 0 {
+		return nil, fmt.Errorf("no platform is named; choose from %s", allPlatforms)
+	}
+	return platforms, nil
+}
+
+func (r *release) archiveName(p platform) string {
+	return fmt.Sprintf("ebbtide_%s_%s_%s.tar.gz", r.version, p.OS, p.Arch)
+}
+
+func (r *release) writeArchive(p platform) error {
+	scratch, err := os.MkdirTemp("", "ebbtide-dist-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	binary := filepath.Join(scratch, "ebbtide")
+	build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w -X "+versionSymbol+"="+r.version, "-o", binary, r.program)
+	build.Dir, build.Stderr = r.root, os.Stderr
+	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOOS="+p.OS, "GOARCH="+p.Arch)
+	fmt.Printf("compiling for %s/%s\n", p.OS, p.Arch)
+	if err := build.Run(); err != nil {
+		return fmt.Errorf("compiling %s: %w", r.program, err)
+	}
+
+	var packed bytes.Buffer
+	compressed := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressed)
+	if err := errors.Join(
+		add(archive, binary, 0o755), add(archive, filepath.Join(r.root, "LICENSE"), 0o644),
+		archive.Close(), compressed.Close(),
+	); err != nil {
+		return err
+	}
+	return r.save(r.archiveName(p), packed.Bytes())
+}
+
+// add records no owner and a fixed time, so that the same source gives the same checksum.
+func add(archive *tar.Writer, path string, mode int64) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	header := &tar.Header{
+		Name: filepath.Base(path), Mode: mode, Size: int64(len(content)),
+		ModTime: time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC),
+	}
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err = archive.Write(content)
+	return err
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/ebbtide-dev/ebbtide/hack/standalone"
+)
+
+func (r *release) chart() string { return filepath.Join(r.root, "charts", "ebbtide") }
+
+func (r *release) packageChart() error {
+	number := strings.TrimPrefix(r.version, "v")
+	helm := exec.Command("helm", "package", r.chart(), "--destination", r.out, "--version", number, "--app-version", r.version)
+	if output, err := helm.CombinedOutput(); err != nil {
+		return fmt.Errorf("packaging the chart (`make tools` gets helm): %w: %s", err, bytes.TrimSpace(output))
+	}
+	name := "ebbtide-" + number + ".tgz"
+	content, err := os.ReadFile(filepath.Join(r.out, name))
+	if err != nil {
+		return err
+	}
+	return r.save(name, content)
+}
+
+func (r *release) writeInstallManifest() error {
+	args := []string{"--set-string", "image.tag=" + r.version}
+	if r.image != "" {
+		args = append(args, "--set-string", "image.repository="+r.image)
+	}
+	manifests, err := standalone.Render(r.chart(), args...)
+	if err != nil {
+		return err
+	}
+	return r.save("install.yaml", append([]byte(standalone.NamespaceManifest), manifests...))
+}
