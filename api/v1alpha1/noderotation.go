@@ -110,6 +110,10 @@ type NodeRotationStatus struct {
 	// +optional
 	CordonedAt *metav1.Time `json:"cordonedAt,omitempty"`
 
+	// When it went on, after waiting for protected pods.
+	// +optional
+	ResumedAt *metav1.Time `json:"resumedAt,omitempty"`
+
 	// When the current phase began.
 	// +optional
 	PhaseStartedAt *metav1.Time `json:"phaseStartedAt,omitempty"`
@@ -118,13 +122,13 @@ type NodeRotationStatus struct {
 	// +optional
 	DrainStartedAt *metav1.Time `json:"drainStartedAt,omitempty"`
 
+	// When the request to retire the node had been made.
+	// +optional
+	RetireRequestedAt *metav1.Time `json:"retireRequestedAt,omitempty"`
+
 	// When it ended.
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
-
-	// The node's provider ID.
-	// +optional
-	ProviderID string `json:"providerID,omitempty"`
 
 	// The node's boot ID before it was retired.
 	// +optional

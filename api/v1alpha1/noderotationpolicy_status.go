@@ -63,7 +63,7 @@ type QueuedNode struct {
 	// +optional
 	DueSince *metav1.Time `json:"dueSince,omitempty"`
 
-	// Up to five reasons why it waits. In a dry run, none means that it would start now.
+	// Up to five reasons why it waits.
 	// +optional
 	// +listType=atomic
 	Blockers []Blocker `json:"blockers,omitempty"`

@@ -38,6 +38,7 @@ const Never Lifetime = "Never"
 // +kubebuilder:validation:Pattern=`^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$`
 // +kubebuilder:validation:XValidation:rule="type(self) == string && ['s', 'm', 'h', 'd', 'w'].exists(u, self.endsWith(u))",message="must be a duration with a unit (s, m, h, d or w), such as 90m, 8h or 2d"
 // +kubebuilder:validation:XValidation:rule="!(self in ['0s', '0m', '0h', '0d', '0w'])",message="must be longer than zero"
+// +kubebuilder:validation:XValidation:rule="type(self) != string || size(self) <= 6 || !(self.endsWith('d') || self.endsWith('w'))",message="must be at most 100 years, with the largest unit first"
 type WindowDuration string
 
 // Time is an RFC 3339 time, such as 2027-01-05T18:00:00Z.

@@ -841,12 +841,20 @@ func (in *NodeRotationStatus) DeepCopyInto(out *NodeRotationStatus) {
 		in, out := &in.CordonedAt, &out.CordonedAt
 		*out = (*in).DeepCopy()
 	}
+	if in.ResumedAt != nil {
+		in, out := &in.ResumedAt, &out.ResumedAt
+		*out = (*in).DeepCopy()
+	}
 	if in.PhaseStartedAt != nil {
 		in, out := &in.PhaseStartedAt, &out.PhaseStartedAt
 		*out = (*in).DeepCopy()
 	}
 	if in.DrainStartedAt != nil {
 		in, out := &in.DrainStartedAt, &out.DrainStartedAt
+		*out = (*in).DeepCopy()
+	}
+	if in.RetireRequestedAt != nil {
+		in, out := &in.RetireRequestedAt, &out.RetireRequestedAt
 		*out = (*in).DeepCopy()
 	}
 	if in.FinishedAt != nil {

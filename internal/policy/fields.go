@@ -84,13 +84,14 @@ func (r *reader) limit(field string, value *intstr.IntOrString) budgets.Limit {
 	return l
 }
 
-// selector gives a selector that matches everything if s is nil. It leaves out a requirement that
-// cannot be read, so the invalid policy holds every object that it may have been meant for.
+// selector gives a selector that matches everything if s is nil. One that cannot be read matches
+// nothing, so that its policy neither acts nor takes objects from the others.
 func (r *reader) selector(field string, s *v1alpha1.Selector) labels.Selector {
 	all := labels.NewSelector()
 	if s == nil {
 		return all
 	}
+	before := len(r.problems)
 	add := func(field string, part metav1.LabelSelector) {
 		parsed, err := metav1.LabelSelectorAsSelector(&part)
 		r.check(field, err)
@@ -106,6 +107,9 @@ func (r *reader) selector(field string, s *v1alpha1.Selector) labels.Selector {
 		add(fmt.Sprintf("%s.matchExpressions[%d]", field, i), metav1.LabelSelector{
 			MatchExpressions: []metav1.LabelSelectorRequirement{{Key: e.Key, Operator: e.Operator, Values: texts(e.Values)}},
 		})
+	}
+	if len(r.problems) > before {
+		return labels.Nothing()
 	}
 	return all
 }

@@ -84,8 +84,10 @@ func CompileNode(object *v1alpha1.NodeRotationPolicy) *Node {
 	p := &Node{Object: object, Name: object.Name, DryRun: spec.DryRun}
 
 	p.Selector = r.selector("nodeSelector", spec.NodeSelector)
-	r.require(spec.AllNodes == selectsNothingInParticular(spec.NodeSelector), "nodeSelector",
-		"needs either a nodeSelector that is not empty, or allNodes: true")
+	if spec.AllNodes != selectsNothingInParticular(spec.NodeSelector) {
+		r.check("nodeSelector", errors.New("needs either a nodeSelector that is not empty, or allNodes: true"))
+		p.Selector = labels.Nothing()
+	}
 	p.readTriggers(r, spec)
 	p.readBudget(r, orZero(spec.Budget))
 	if surge := orZero(spec.Surge); surge.Enabled {

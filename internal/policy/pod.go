@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -102,7 +103,7 @@ func readPodRules(r *reader, spec *v1alpha1.PodCleanupRules, idle *v1alpha1.Idle
 		PerWindow:   int(ptr.Deref(budget.MaxPerWindow, budgets.Unlimited)),
 		PerSecond:   int(ptr.Deref(budget.PerSecond, budgets.Unlimited)),
 	}
-	if spec.TTLAfterFinished != "" && p.TTL == 0 && len(r.problems) > 0 {
+	if slices.ContainsFunc(r.problems, func(p Problem) bool { return p.Field == "spec.ttlAfterFinished" }) {
 		p.TTL = math.MaxInt64 // An unreadable TTL may be the longest, so the policy goes on owning its pods.
 	}
 	if len(p.OwnerKinds) == 0 {
@@ -135,3 +136,11 @@ func (p *Pod) OnlyIdle() bool {
 
 // CountsOpenings reports whether the policy sets budget.maxPerWindow.
 func (p *Pod) CountsOpenings() bool { return p.PerWindow != budgets.Unlimited }
+
+// Kind gives the kind of the policy's object.
+func (p *Pod) Kind() string {
+	if p.Namespace == "" {
+		return "ClusterPodCleanupPolicy"
+	}
+	return "PodCleanupPolicy"
+}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
 // Set collects compiled objects as they change. Its zero value is empty.
@@ -72,6 +74,7 @@ type Rules struct {
 
 	mu    sync.Mutex
 	hours map[string]*Hours
+	meets map[string]*schedule.Calendar
 }
 
 // Rules resolves the set as it now is.
@@ -113,6 +116,31 @@ func (r *Rules) Hours(names ...string) *Hours {
 	}
 	return h
 }
+
+// Meet gives the calendar that is open while all of the parts are. It is kept, along with the answers
+// that it remembers, since working out that two windows never meet is slow.
+func (r *Rules) Meet(parts []*schedule.Calendar) *schedule.Calendar {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	var key []byte
+	for _, part := range parts {
+		key = fmt.Appendf(key, "%p", part)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	meet := r.meets[string(key)]
+	if meet == nil {
+		if r.meets == nil || len(r.meets) >= maxMeets {
+			r.meets = map[string]*schedule.Calendar{}
+		}
+		meet = schedule.Intersect(parts...)
+		r.meets[string(key)] = meet
+	}
+	return meet
+}
+
+const maxMeets = 1 << 14
 
 // Node finds a NodeRotationPolicy, or gives nil.
 func (r *Rules) Node(name string) *Node {

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/schedule"
@@ -108,4 +109,21 @@ func (h *Hours) problems(own Problems, countsOpenings bool) Problems {
 		all = append(all, Problem{"spec.budget.maxPerWindow", "needs a window with an allow entry, to count by"})
 	}
 	return all
+}
+
+// NextChanges gives the times at which a calendar next opens and next closes. Either is zero if it is not in sight.
+func NextChanges(calendar *schedule.Calendar, now time.Time) (opens, closes time.Time) {
+	state := calendar.At(now)
+	if state.Open {
+		if state.Bound || state.Until.IsZero() {
+			return opens, closes
+		}
+		closes, now = state.Until, state.Until
+	}
+	if next, ok := calendar.Next(now, 0); ok {
+		if opens = next.Start; closes.IsZero() && !calendar.At(opens).Bound {
+			closes = next.End
+		}
+	}
+	return opens, closes
 }

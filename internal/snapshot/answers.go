@@ -34,9 +34,8 @@ type Answer struct {
 	Problem string
 	// DrainRules are for TopicMachine.
 	DrainRules []DrainRule
-	// Activity is for TopicActivity: for each pod that has a series, the last time at which it was active,
-	// or of which nothing is known.
-	Activity map[types.NamespacedName]time.Time
+	// Active is for TopicActivity. A pod is absent unless it was active, or has data for the whole of idle.after.
+	Active map[types.NamespacedName]bool
 }
 
 // DrainRule is one pod selector of a Cluster API MachineDrainRule that applies to the Machine.

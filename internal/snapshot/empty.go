@@ -49,7 +49,7 @@ func (s *Snapshot) EmptySince(n *Node, p *policy.Node) (time.Time, bool) {
 	if since, ok := h.assumed[p.Name]; ok {
 		return since, true
 	}
-	return slices.MaxFunc([]time.Time{s.Since, h.seen, h.busy[p.Name], s.versions[ruleKey(p.Object)].seen}, time.Time.Compare), true
+	return slices.MaxFunc([]time.Time{s.Since, h.seen, h.busy[p.Name], s.versions[ruleKey(p.Object)].edited}, time.Time.Compare), true
 }
 
 // Used reports whether the node is known to have run work.
@@ -62,7 +62,7 @@ func (s *Snapshot) Used(n *Node) bool {
 // reader that has not been watching.
 func (s *Snapshot) AdoptStatus(now time.Time) {
 	for _, p := range s.Rules().Nodes {
-		status := p.Object.Status
+		status := Latest(s, p.Object).Status
 		if status.ObservedGeneration != p.Object.Generation {
 			continue
 		}

@@ -36,15 +36,14 @@ type Pod struct {
 	// GoneBy is the deadline of a terminating pod.
 	Created, Started, GoneBy, LastActive Stamp
 	// End is nil until the pod has finished.
-	End            *End
-	Pending, Ready bool
+	End                       *End
+	Pending, Ready, Finalizer bool
 }
 
 // End describes a finished pod.
 type End struct {
 	At                             time.Time
 	Phase, Reason, ResourceVersion string
-	Finalizer                      bool
 }
 
 // Owner is a pod's controller. Its Kind is empty for a bare pod.
@@ -86,13 +85,14 @@ func NewPod(pod *corev1.Pod, now time.Time) *Pod { return newPod(&sharer{}, pod,
 
 func newPod(shared *sharer, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 	p := &Pod{
-		Name:    pod.Name,
-		Node:    pod.Spec.NodeName,
-		UID:     pod.UID,
-		Created: stamp(&pod.CreationTimestamp),
-		Started: stamp(pod.Status.StartTime),
-		GoneBy:  stamp(pod.DeletionTimestamp),
-		Pending: pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "",
+		Name:      pod.Name,
+		Node:      pod.Spec.NodeName,
+		UID:       pod.UID,
+		Created:   stamp(&pod.CreationTimestamp),
+		Started:   stamp(pod.Status.StartTime),
+		Finalizer: len(pod.Finalizers) > 0,
+		GoneBy:    stamp(pod.DeletionTimestamp),
+		Pending:   pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "",
 	}
 	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		firstSeen := now
@@ -104,7 +104,6 @@ func newPod(shared *sharer, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 			Phase:           string(pod.Status.Phase),
 			Reason:          pod.Status.Reason,
 			ResourceVersion: pod.ResourceVersion,
-			Finalizer:       len(pod.Finalizers) > 0,
 		}
 	}
 	for _, c := range pod.Status.Conditions {

@@ -167,15 +167,17 @@ func ruleChange(object policy.Object) Change {
 }
 
 func (s *Snapshot) putRule(object policy.Object, now time.Time) Change {
+	key := ruleKey(object)
+	// A manifest from a file has no generation, and always counts as an edit.
+	if old, ok := s.versions[key]; ok && old.latest.GetUID() == object.GetUID() && object.GetGeneration() > 0 && old.latest.GetGeneration() == object.GetGeneration() {
+		s.versions[key] = version{object, old.edited}
+		return Change{}
+	}
 	if !s.set.Put(object) {
 		return Change{}
 	}
 	s.rules.Store(nil)
-	key := ruleKey(object)
-	if old, ok := s.versions[key]; ok && old.uid == object.GetUID() && old.generation == object.GetGeneration() {
-		return Change{}
-	}
-	s.versions[key] = version{object.GetUID(), object.GetGeneration(), now}
+	s.versions[key] = version{object, now}
 	return ruleChange(object)
 }
 
@@ -217,6 +219,7 @@ func (s *Snapshot) putNode(object *corev1.Node, now time.Time) Change {
 		if reflect.DeepEqual(old, n) {
 			return Change{}
 		}
+		h.used = h.used && old.BootID == n.BootID
 		// A node that could take no work was not idle by choice.
 		if (old.Cordoned || !old.Ready) && !n.Cordoned && n.Ready {
 			h.seen = now

@@ -36,7 +36,7 @@ type Snapshot struct {
 
 	set   policy.Set
 	rules atomic.Pointer[policy.Rules]
-	// versions has the UID and generation of each window, policy and pause, to tell an edit from a status write.
+	// versions has each window, policy and pause as last seen, to tell an edit from a status write.
 	versions map[string]version
 
 	namespaces map[string]*Namespace
@@ -46,10 +46,22 @@ type Snapshot struct {
 	shared     sharer
 }
 
+// Reader lends a Snapshot that others change. The function must not block, nor keep the snapshot's maps.
+type Reader interface {
+	Read(func(*Snapshot))
+}
+
 type version struct {
-	uid        types.UID
-	generation int64
-	seen       time.Time
+	latest policy.Object
+	edited time.Time
+}
+
+// Latest gives a window, policy or pause with its newest status. Rules keeps it as it was when last edited.
+func Latest[T policy.Object](s *Snapshot, object T) T {
+	if latest, ok := s.versions[ruleKey(object)].latest.(T); ok && latest.GetUID() == object.GetUID() {
+		return latest
+	}
+	return object
 }
 
 // Namespace is a namespace and what it holds.

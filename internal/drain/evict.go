@@ -1,0 +1,45 @@
+package drain
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Result is what came of an eviction. Its values are those of the metric's label.
+type Result string
+
+// The results.
+const (
+	Evicted Result = "evicted"
+	Gone    Result = "gone"    // the pod had gone, or is not the one that was meant
+	Refused Result = "refused" // by a PDB
+	Errored Result = "error"
+)
+
+// Evict evicts a pod if it is still the one that the preconditions describe.
+func Evict(ctx context.Context, c client.Client, key client.ObjectKey, only metav1.Preconditions) error {
+	name := metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}
+	return c.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: name},
+		&policyv1.Eviction{ObjectMeta: name, DeleteOptions: &metav1.DeleteOptions{Preconditions: &only}})
+}
+
+// Classify reads the answer to an eviction or a deletion.
+func Classify(err error) Result {
+	switch {
+	case err == nil:
+		return Evicted
+	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
+		return Gone
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
+		return Refused
+	case strings.Contains(err.Error(), "more than one PodDisruptionBudget"): // This answer has no cause.
+		return Refused
+	}
+	return Errored
+}

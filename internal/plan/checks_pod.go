@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// shapeChecks are the reasons for which a pod that has to move holds its node. Each adds to the finding.
+var shapeChecks = []func(*Judge, *snapshot.Shape, *finding){
+	jobIsRunning,
+	nothingWouldRecreateIt,
+	itIsTheOnlyReplica,
+	pdbsCoverIt,
+	itHasTeamWindows,
+}
+
+// annotationProtectsIt also applies to a pod that stays, since that ends with the node.
+func annotationProtectsIt(j *Judge, shape *snapshot.Shape, f *finding) {
+	if shape.Unreadable != "" {
+		j.liftable(f, &f.refusals, Blocker{Reason: UnreadableAnnotation, Cause: shape.Unreadable, Cure: "correct or remove the annotation"})
+	}
+	if shape.ProtectedBy != "" {
+		j.liftable(f, &f.annotated, Blocker{Reason: DoNotDisrupt, Cause: "has the annotation " + shape.ProtectedBy,
+			Cure: "wait for the pod to finish, or remove the annotation"})
+	}
+}
+
+// clusterAPISteersIt honours the label and the rules that Cluster API's own drain would.
+func clusterAPISteersIt(j *Judge, shape *snapshot.Shape, f *finding) {
+	if j.policy.Retire.Method != v1alpha1.RetireClusterAPI {
+		return
+	}
+	const label = "cluster.x-k8s.io/drain"
+	behavior, source := map[string]string{"skip": "Skip", "wait-completed": "WaitCompleted"}[strings.ToLower(shape.Labels.Get(label))], "the label "+label
+	if i := slices.IndexFunc(j.drainRules, func(rule snapshot.DrainRule) bool {
+		return rule.Pods.Matches(shape.Labels) && rule.Namespaces.Matches(j.s.Namespace(shape.Namespace).Labels)
+	}); behavior == "" && i >= 0 {
+		behavior, source, f.order = j.drainRules[i].Behavior, "MachineDrainRule "+j.drainRules[i].Name, j.drainRules[i].Order
+	}
+	switch behavior {
+	case "Skip":
+		f.stays = true
+	case "WaitCompleted":
+		j.liftable(f, &f.protections, Blocker{Reason: DoNotDisrupt, Cause: source + " says to let it complete", Cure: "wait for the pod to finish"})
+	}
+}
+
+func jobIsRunning(j *Judge, shape *snapshot.Shape, f *finding) {
+	if shape.Owner.Kind == "Job" && !j.policy.Drain.EvictJobs {
+		j.liftable(f, &f.protections, Blocker{Reason: JobPod, Cause: "belongs to the running Job " + shape.Owner.Name,
+			Cure: "wait for it to finish, or set drain.jobPods: Evict or drain.protectedPods: Wait"})
+	}
+}
+
+func nothingWouldRecreateIt(j *Judge, shape *snapshot.Shape, f *finding) {
+	consents := j.forEmpty && shape.IgnoreForEmpty
+	if shape.Owner.Kind == "" && !j.policy.Drain.EvictBare && !consents {
+		j.liftable(f, &f.refusals, Blocker{Reason: BarePod, Cause: "has no controller, so nothing would recreate it",
+			Cure: "remove the pod, or set drain.barePods: Evict"})
+	}
+}
+
+func itIsTheOnlyReplica(j *Judge, shape *snapshot.Shape, f *finding) {
+	if j.policy.Drain.SingleReplica == v1alpha1.SingleReplicaEvict || shape.Owner.Kind == "Job" {
+		return
+	}
+	w, known := j.s.TopWorkload(shape.Owner)
+	if !known || w.Replicas != 1 {
+		return
+	}
+	b := Blocker{Reason: SingleReplica, Cause: "is the only replica of " + w.Kind + " " + w.Name, Cure: "run a second replica, or change drain.singleReplica"}
+	if j.policy.Drain.SingleReplica == v1alpha1.SingleReplicaRestart {
+		why := w.NoRestart
+		if w.Kind != "Deployment" {
+			why = "only a Deployment can start the new pod first"
+		}
+		for _, volume := range j.s.VolumesOf(shape) {
+			if why == "" && !volume.Shared {
+				why = "volume " + volume.Name + " can be on only one node at a time"
+			}
+		}
+		if f.restart = why == ""; f.restart {
+			return
+		}
+		b.Cause += ", which cannot be restarted without a gap: " + why
+	}
+	j.liftable(f, &f.refusals, b)
+}
+
+func pdbsCoverIt(j *Judge, shape *snapshot.Shape, f *finding) {
+	if !f.restart {
+		f.pdbs = cover{pdbs: j.s.PDBs(shape)}
+	}
+}
+
+func itHasTeamWindows(j *Judge, shape *snapshot.Shape, f *finding) {
+	f.teams = teamsOf(j.s, shape)
+	if ns := j.s.Namespace(shape.Namespace); ns.Unreadable != "" {
+		j.liftable(f, &f.refusals, Blocker{Reason: UnreadableAnnotation, Cause: "its namespace's " + ns.Unreadable, Cure: "correct or remove the annotation"})
+	}
+}
+
+func teamsOf(s *snapshot.Snapshot, shape *snapshot.Shape) (teams []string) {
+	for _, name := range []string{shape.Window, s.Namespace(shape.Namespace).Window} {
+		if name != "" && !slices.Contains(teams, name) {
+			teams = append(teams, name)
+		}
+	}
+	return teams
+}
+
+// cover is the PDBs of a pod.
+type cover struct {
+	pdbs    []*snapshot.PDB
+	blocker *Blocker
+}
+
+// holds gives the blocker if the Eviction API would refuse the pod, or nil.
+func (c *cover) holds(pod *snapshot.Pod) *Blocker {
+	if len(c.pdbs) == 0 || pod.Pending || len(c.pdbs) == 1 && c.pdbs[0].Admits(pod.Ready) {
+		return nil
+	}
+	if c.blocker == nil {
+		c.blocker = new(describePDBs(c.pdbs))
+	}
+	return c.blocker
+}
+
+func describePDBs(pdbs []*snapshot.PDB) Blocker {
+	var keys []string
+	for _, pdb := range pdbs {
+		keys = append(keys, pdb.Namespace+"/"+pdb.Name)
+	}
+	switch pdb := pdbs[0]; {
+	case len(pdbs) > 1:
+		return Blocker{Reason: MultiplePDBs, Cause: "PDBs " + Some(keys) + " all select it, so it can never be evicted", Cure: "make the selectors distinct"}
+	case pdb.Stale:
+		return Blocker{Reason: PodDisruptionBudget, Cause: "PDB " + keys[0] + " has no status for its current spec", Cure: "wait for Kubernetes to fill it in"}
+	default:
+		b := Blocker{Reason: PodDisruptionBudget, Cure: "add a replica, or loosen the PDB"}
+		b.Cause = fmt.Sprintf("PDB %s allows 0 disruptions (%d of %d healthy)", keys[0], pdb.Healthy, pdb.Expected)
+		if pdb.Healthy < pdb.Expected {
+			b.Cure = "wait for its pods to become Ready, or " + b.Cure
+		}
+		return b
+	}
+}

@@ -1,0 +1,207 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ebbtide-dev/ebbtide/budgets"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// Pool is a policy with the nodes that it matches, and the use of its budget.
+type Pool struct {
+	Policy *policy.Node
+	// Nodes counts those that match. Of them, joined have been Ready, and inService can take pods.
+	Nodes, joined, ready, inService int
+	// InFlight counts the rotations that are charged to it.
+	InFlight int
+	// Remaining is how many more rotations its budget would let start, or budgets.Unlimited.
+	Remaining int
+
+	// Queue has the due nodes that it owns and that wait, in order.
+	Queue   []*Verdict
+	Blocked Tally
+	// Empty has the empty nodes that it owns, and AtRisk those that Karpenter would expire first.
+	Empty, AtRisk []*Verdict
+	// HoldingGates has the answers of the gates that hold work back, by name.
+	HoldingGates map[string]string
+
+	slots, unavailable int
+	// down names a few nodes that are out of service, and zones counts the topology values in flight.
+	down        []string
+	zones       map[string]int
+	zoneBlocker []Blocker
+	// grants are those charged to it.
+	grants []string
+}
+
+// class is the nodes that the same policies match.
+type class struct {
+	// binding are the policies whose budgets apply, and pools are theirs.
+	binding    []*policy.Node
+	pools      []*Pool
+	age, empty *policy.Node
+}
+
+// pass is one run of the planner.
+type pass struct {
+	permit
+	s *snapshot.Snapshot
+	// book is the ledger. It is copied before its first change.
+	book   *ledger.Ledger
+	copied bool
+	// trial is a dry-run policy that this pass treats as real and as outranking the rest.
+	trial *policy.Node
+
+	pools    map[string]*Pool
+	verdicts []*Verdict
+
+	shared    map[situation][]Blocker
+	teams     map[teamSituation][]Blocker
+	judges    map[judgeKey]*Judge
+	room      *room
+	questions []snapshot.Question
+}
+
+func newPass(s *snapshot.Snapshot, trial *policy.Node, now time.Time) *pass {
+	p := &pass{
+		permit: permit{alarm{now: now}, s.Rules()},
+		s:      s, book: s.Ledger, trial: trial,
+		pools:  map[string]*Pool{},
+		shared: map[situation][]Blocker{},
+		teams:  map[teamSituation][]Blocker{},
+		judges: map[judgeKey]*Judge{},
+	}
+	var policies []*policy.Node
+	if trial != nil {
+		policies = append(policies, trial)
+	}
+	policies = append(policies, realOnly(slices.Clone(p.rules.Nodes))...)
+	for _, each := range policies {
+		p.pools[each.Name] = &Pool{Policy: each, zones: map[string]int{}, HoldingGates: map[string]string{}}
+	}
+	p.survey(policies)
+	return p
+}
+
+// survey sorts the nodes into classes, and counts what is in use.
+func (p *pass) survey(policies []*policy.Node) {
+	grants := map[types.UID]*ledger.Grant{}
+	for i := range p.book.Grants {
+		grants[p.book.Grants[i].NodeUID] = &p.book.Grants[i]
+	}
+	classes, key := map[string]*class{}, make([]byte, len(policies))
+	all := make([]Verdict, 0, len(p.s.Nodes))
+	granted := map[types.UID]*Verdict{}
+	for _, n := range p.s.Nodes {
+		if n.ControlPlane {
+			continue
+		}
+		for i, each := range policies {
+			if key[i] = 0; each.Selector.Matches(&n.Labels) {
+				key[i] = 1
+			}
+		}
+		if classes[string(key)] == nil {
+			classes[string(key)] = p.newClass(policies, key)
+		}
+		all = append(all, Verdict{Node: n, Grant: grants[n.UID], class: classes[string(key)], tried: p.book.Setbacks[n.UID].At.Time})
+		v := &all[len(all)-1]
+		p.verdicts = append(p.verdicts, v)
+		p.count(v)
+		if v.Grant != nil {
+			granted[n.UID] = v
+		}
+	}
+	for i := range p.book.Grants {
+		p.charge(&p.book.Grants[i], granted[p.book.Grants[i].NodeUID], 1)
+	}
+}
+
+func (p *pass) newClass(policies []*policy.Node, matches []byte) *class {
+	c := &class{}
+	for i, each := range policies {
+		if matches[i] == 1 {
+			c.binding, c.pools = append(c.binding, each), append(c.pools, p.pools[each.Name])
+		}
+	}
+	c.age, c.empty = owners(c.binding)
+	return c
+}
+
+func (p *pass) count(v *Verdict) {
+	n := v.Node
+	joined, out := p.passed(n.JoinsUntil()), p.s.OutOfService(n) != ""
+	for _, pool := range v.class.pools {
+		pool.Nodes++
+		if CountsAsReady(n) {
+			pool.ready++
+		}
+		if joined {
+			pool.joined++
+		}
+		switch {
+		case v.Grant != nil || !joined:
+		case out:
+			pool.unavailable++
+			pool.down = append(pool.down, n.Name)
+		default:
+			pool.inService++
+		}
+	}
+}
+
+// CountsAsReady reports whether a node counts for recovery.requireNode.
+func CountsAsReady(n *snapshot.Node) bool { return n.Ready && !n.Deleting && !n.ControlPlane }
+
+// charge adds a grant to the use of its pools, or with a sign of -1 takes it off. A policy that has come
+// to match the node since the grant is charged too. v is nil if the node is gone.
+func (p *pass) charge(g *ledger.Grant, v *Verdict, sign int) {
+	for name, pool := range p.pools {
+		if !slices.Contains(g.Charged, name) && (v == nil || !slices.Contains(v.class.pools, pool)) {
+			continue
+		}
+		pool.unavailable += sign
+		if sign > 0 {
+			pool.grants = append(pool.grants, g.Node)
+		} else {
+			pool.grants = slices.DeleteFunc(pool.grants, func(node string) bool { return node == g.Node })
+		}
+		if g.State != ledger.Held {
+			pool.InFlight += sign
+		}
+		if !g.HasSlot() {
+			continue
+		}
+		pool.slots += sign
+		pool.zoneBlocker = nil
+		if key := pool.Policy.TopologyKey; key != "" {
+			zone, recorded := g.Topology[key]
+			if !recorded && v != nil {
+				zone = v.Node.Labels.Get(key)
+			}
+			if pool.zones[zone] += sign; pool.zones[zone] == 0 {
+				delete(pool.zones, zone)
+			}
+		}
+	}
+	clear(p.shared)
+}
+
+func (p *pass) account(pool *Pool) ledger.Account {
+	return p.book.Accounts[ledger.NodeAccount(pool.Policy.Name)]
+}
+
+// left gives a pool's limits, and what is left of them.
+func (p *pass) left(pool *Pool) (limits, left budgets.Amounts) {
+	limits = pool.Policy.Limits.Of(pool.joined)
+	used := budgets.Amounts{Concurrent: pool.slots, Unavailable: pool.unavailable}
+	if pool.Policy.Limits.PerWindow.IsSet() {
+		used.PerWindow = p.account(pool).Current(pool.Policy.Hours.Calendar, p.now).Used()
+	}
+	return limits, limits.Less(used)
+}

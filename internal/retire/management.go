@@ -1,0 +1,77 @@
+package retire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
+)
+
+const managementTimeout = 5 * time.Second
+
+type managementClient struct {
+	client.Client
+	secretVersion string
+}
+
+// managementCluster gives a client for the cluster that has the Machines. It follows edits of the Secret.
+func (r *Retirer) managementCluster(ctx context.Context, secretName string) (client.Client, error) {
+	if secretName == "" {
+		return r.Client, nil
+	}
+	var secret corev1.Secret
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: secretName}, &secret); err != nil {
+		return nil, fmt.Errorf("reading retire.kubeconfigSecretRef: %w", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known, ok := r.management[secretName]; ok && known.secretVersion == secret.ResourceVersion {
+		return known.Client, nil
+	}
+	config, err := readKubeconfig(secret.Data)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig in Secret %s/%s: %w", r.Namespace, secretName, err)
+	}
+	c, err := client.New(guard.WithoutRetries(config), client.Options{Scheme: r.Client.Scheme()})
+	if err != nil {
+		return nil, err
+	}
+	if r.management == nil {
+		r.management = map[string]managementClient{}
+	}
+	r.management[secretName] = managementClient{c, secret.ResourceVersion}
+	return c, nil
+}
+
+// readKubeconfig refuses a kubeconfig that would have the controller run a program, or send one of its own files.
+func readKubeconfig(data map[string][]byte) (*rest.Config, error) {
+	text := data["value"]
+	if len(text) == 0 {
+		text = data["kubeconfig"]
+	}
+	if len(text) == 0 {
+		return nil, errors.New("there is none under the key value or kubeconfig")
+	}
+	file, err := clientcmd.Load(text)
+	if err != nil {
+		return nil, errors.New("it cannot be parsed") // The parser's message could quote a credential.
+	}
+	for _, user := range file.AuthInfos {
+		if user.Exec != nil || user.AuthProvider != nil || user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "" {
+			return nil, errors.New("it must hold its own token or certificate, and name no program or file")
+		}
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = managementTimeout
+	return config, nil
+}

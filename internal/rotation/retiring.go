@@ -1,0 +1,109 @@
+package rotation
+
+import (
+	"context"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/marks"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/retire"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// retiring ends the node, and waits for it to go or to come back rebooted.
+func (s *step) retiring(ctx context.Context) error {
+	status := &s.rotation.Status
+	settings, _ := policy.Ending(status.Retire, nil)
+	if s.node == nil {
+		s.enter(v1alpha1.PhaseRecovering, "the node is gone")
+		return nil
+	}
+	s.record = snapshot.NewNode(s.node)
+	_, announced := marks.Announced(s.node)
+	mayReboot := settings.Method == v1alpha1.RetireJob || settings.Method == v1alpha1.RetireExternal
+	rebooted := mayReboot && marks.Rebooted(s.node, status.BootID) && (announced || !marks.Marked(s.node, s.name))
+	if rebooted && s.record.Ready {
+		s.enter(v1alpha1.PhaseRecovering, "the node has rebooted, and is back in service")
+		if !marks.Marked(s.node, s.name) {
+			return nil
+		}
+		return marks.HandBack(ctx, s.Client, s.node, s.now)
+	}
+	if s.elapsed(status.PhaseStartedAt, settings.Timeout) {
+		s.timeOut(v1alpha1.PhaseFailed, reasonRetireTimeout, "retire.timeout", settings.Timeout)
+		return nil
+	}
+
+	progress, err := s.Retirer.Inspect(ctx, retire.Target{Node: s.node, Rotation: s.name, Settings: settings})
+	if err != nil {
+		return err
+	}
+	requested := status.RetireRequestedAt != nil
+	switch {
+	case rebooted:
+		s.say("the node has rebooted; waiting for it to be Ready")
+	case progress.State == retire.NotBegun && !requested:
+		return s.beginRetirement(ctx, settings, progress)
+	case progress.State == retire.NotBegun:
+		// Never twice: a second reboot or termination could strike a node that is back at work.
+		s.say("the request was made; waiting for the node to go")
+		s.recallIfTold(settings.Method == v1alpha1.RetireExternal)
+	case progress.State == retire.Unfit && !announced, progress.State == retire.Broken && s.record.Ready:
+		s.stop(v1alpha1.PhaseFailed, reasonRetireFailed, progress.Message)
+	default:
+		if !requested && progress.State != retire.Unfit {
+			status.RetireRequestedAt = s.stamp()
+		}
+		s.say(progress.Message)
+		s.recallIfTold(progress.State == retire.Recallable)
+	}
+	return nil
+}
+
+// recallIfTold takes back a label that nothing has acted on, for a pause or for a person's uncordon.
+func (s *step) recallIfTold(recallable bool) {
+	if !recallable || !s.record.Ready || s.record.RemovedBy != "" {
+		return
+	}
+	if !marks.Marked(s.node, s.name) || !marks.OurCordon(s.node) {
+		s.stop(v1alpha1.PhaseRolledBack, reasonCancelled, "someone uncordoned the node")
+		return
+	}
+	blockers, _ := plan.Work{Policy: s.rotation.Spec.Policy, Node: s.record, Stage: plan.Parked}.Blockers(s.rules, s.now)
+	if plan.Has(blockers, plan.Paused) {
+		s.stopFor(blockers)
+	}
+}
+
+// beginRetirement checks everything once more, since this step cannot be undone.
+func (s *step) beginRetirement(ctx context.Context, settings policy.Retire, progress retire.Progress) error {
+	if !s.mayGoOn(plan.Underway) {
+		return nil
+	}
+	survey, err := s.surveyPods(ctx, progress.DrainRules)
+	if survey == nil {
+		return err
+	}
+	if len(survey.Pods) > 0 {
+		s.enter(v1alpha1.PhaseDraining, "pod "+survey.Pods[0].Record.Key()+" has arrived")
+		return nil
+	}
+	s.rotation.Status.BootID = s.node.Status.NodeInfo.BootID
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	if err := marks.AnnounceRetirement(ctx, s.Client, s.node, marks.Retirement{
+		Method: settings.Method, KubeconfigSecret: settings.KubeconfigSecret, BootID: s.rotation.Status.BootID,
+	}); err != nil {
+		return err
+	}
+	if err := s.do(ctx, progress.Begin); err != nil {
+		return err
+	}
+	s.noteForcedWindow()
+	s.rotation.Status.RetireRequestedAt = s.stamp()
+	s.say(progress.Message)
+	s.wakeIn(atOnce)
+	return nil
+}

@@ -1,0 +1,114 @@
+package rotation
+
+import (
+	"context"
+
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/jobs"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/marks"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/retire"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// stopping undoes the rotation's marks, and then ends it as it has recorded.
+func (s *step) stopping(ctx context.Context) error {
+	status := &s.rotation.Status
+	if status.CordonedAt == nil && marks.Marked(s.node, s.name) {
+		status.CordonedAt = s.stamp()
+		return s.save(ctx)
+	}
+	held, err := s.undo(ctx)
+	if err != nil {
+		return err
+	}
+	message := status.Message
+	if held != "" {
+		message += "; the node stays cordoned, since " + held
+	}
+	s.enter(status.Stopping, message)
+	return nil
+}
+
+// undo removes all that the rotation has made, and only that. If the node's retirement is under way it
+// leaves the node as it is, and says why. A pause doesn't hold it back.
+func (s *step) undo(ctx context.Context) (held string, err error) {
+	if marks.Marked(s.node, s.name) {
+		if held, err = s.retirementUnderway(ctx); held == "" && err == nil {
+			err = client.IgnoreNotFound(marks.HandBack(ctx, s.Client, s.node, s.now))
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	if err := s.Surger.Clear(ctx, s.name); err != nil {
+		return "", err
+	}
+	return held, s.stopHook(ctx)
+}
+
+func (s *step) retirementUnderway(ctx context.Context) (string, error) {
+	r, announced := marks.Announced(s.node)
+	if !announced || r.Method == v1alpha1.RetireJob && marks.Rebooted(s.node, r.BootID) && snapshot.NewNode(s.node).Ready {
+		return "", nil
+	}
+	progress, err := s.Retirer.Inspect(ctx, retire.Target{Node: s.node, Rotation: s.name, Settings: policy.Retire{Method: r.Method, KubeconfigSecret: r.KubeconfigSecret}})
+	if err != nil || progress.State != retire.Underway {
+		return "", err
+	}
+	return progress.Message, nil
+}
+
+// stopHook deletes a hook that still runs. It goes by the cache, as reading Jobs by name is an optional right;
+// a Job that the cache shows late brings the rotation back here.
+func (s *step) stopHook(ctx context.Context) error {
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: s.Retirer.Namespace, Name: jobs.HookName(s.name)}}
+	running := false
+	s.View.Read(func(snap *snapshot.Snapshot) {
+		for _, w := range snap.Workloads {
+			running = running || w.Kind == "Job" && w.Name == job.Name && !w.Finished
+		}
+	})
+	if !running {
+		return nil
+	}
+	if outcome, err := jobs.Look(ctx, s.Client, client.ObjectKeyFromObject(job)); err != nil || !outcome.Exists || outcome.Finished {
+		return err
+	}
+	return client.IgnoreNotFound(s.Client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}
+
+// abandoned looks after the node and the grant of a NodeRotation that has been deleted.
+func (s *step) abandoned(ctx context.Context) error {
+	held, err := s.undo(ctx)
+	if held != "" {
+		s.wakeIn(lookAgain)
+	}
+	if err != nil || s.grant == nil {
+		return err
+	}
+	if held != "" {
+		return nil
+	}
+	if s.grant.AbandonedAt == nil {
+		s.wakeIn(settleDelay)
+		return s.Keeper.UpdateGrant(ctx, s.name, func(_ *ledger.Ledger, g *ledger.Grant) bool {
+			g.AbandonedAt = new(metav1.NewMicroTime(s.Clock.Now()))
+			return true
+		})
+	}
+	if !s.elapsed((*metav1.Time)(s.grant.AbandonedAt), settleDelay) {
+		return nil
+	}
+	return s.Keeper.UpdateGrant(ctx, s.name, func(book *ledger.Ledger, g *ledger.Grant) bool {
+		startCooldown(book, g, s.now)
+		book.SetBack(g, reasonCancelled, cancelBackOff, s.now)
+		book.Revoke(s.name)
+		return true
+	})
+}
