@@ -1,0 +1,140 @@
+// Package harness runs the ebbtide binary against a local cluster, for tests
+// that judge it from outside. Every method fails the test if it cannot do its job.
+//
+//	e := harness.New(t)
+//	e.Pool("web", 3)
+//	e.Deploy(harness.App{Name: "web", Pool: "web", Replicas: 3, MinAvailable: 2})
+//	history := e.Record()
+//	e.StartController()
+//	e.Rotate("web", "budget: {maxConcurrent: 1}")
+//	e.AwaitGone("web-1", "web-2", "web-3")
+//	... history.MostOutOfService("web"), e.Destructive().Of(harness.Evict) ...
+package harness
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/test/cluster"
+)
+
+const (
+	// Namespace is the controller's.
+	Namespace = "ebbtide-system"
+	// User is the controller's name in the audit log.
+	User = "system:serviceaccount:" + Namespace + ":" + account
+
+	account = "ebbtide"
+	logTail = 150
+)
+
+// Env is a cluster with Ebbtide's CRDs and rights, as one test sees it.
+type Env struct {
+	*cluster.Cluster
+	*shared
+	T *testing.T
+}
+
+// shared is the same for a test and its scenarios.
+type shared struct {
+	mu          sync.Mutex
+	controllers []*Controller
+	forbidden   []string
+	probes      int
+}
+
+var quietClients = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
+
+// New starts a cluster that lasts as long as the test. The test fails if a
+// controller panics or is refused a right.
+func New(t *testing.T) *Env {
+	t.Helper()
+	quietClients()
+	e := &Env{T: t, shared: &shared{}}
+	scheme := runtime.NewScheme()
+	e.Must(new(runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme, ledger.AddToScheme)).AddToScheme(scheme))
+	var err error
+	e.Cluster, err = cluster.Start(t.Context(), cluster.Options{Scheme: scheme})
+	e.Must(err)
+	t.Cleanup(e.Stop)
+	t.Cleanup(e.review)
+	e.Must(e.InstallCRDs(t.Context(), filepath.Join(cluster.Root(), "config", "crd")))
+	e.Kubectl("apply", "--server-side", "--validate=false", "-k", filepath.Join(cluster.Root(), "config", "rbac"))
+	e.Label(e.AddNamespace(Namespace), "pod-security.kubernetes.io/enforce", "restricted")
+	return e
+}
+
+// Must ends the test if err isn't nil.
+func (e *Env) Must(err error) {
+	e.T.Helper()
+	if err != nil {
+		e.T.Fatal(err)
+	}
+}
+
+// Step runs a subtest on this cluster, and reports whether it passed.
+func (e *Env) Step(name string, step func(*Env)) bool {
+	return e.T.Run(name, func(t *testing.T) { step(&Env{Cluster: e.Cluster, shared: e.shared, T: t}) })
+}
+
+// Scenarios are subtests by name. Each keeps to pools and namespaces of its own.
+type Scenarios map[string]func(*Env)
+
+// Together runs the scenarios at once. Parallel subtests would give up their
+// parent's place under -parallel, and so let every cluster start at the same time.
+func (e *Env) Together(scenarios Scenarios) {
+	var running sync.WaitGroup
+	for name, scenario := range scenarios {
+		running.Go(func() { e.Step(name, scenario) })
+	}
+	running.Wait()
+}
+
+// Kubectl runs kubectl as the administrator, and returns its output.
+func (e *Env) Kubectl(args ...string) string {
+	e.T.Helper()
+	output, err := e.Cluster.Kubectl(e.T.Context(), "", args...)
+	e.Must(err)
+	return output
+}
+
+func (e *Env) review() {
+	for _, c := range e.controllers {
+		c.Kill()
+		e.reviewLog(c.Log())
+	}
+	e.reviewRefusals()
+	if e.T.Failed() {
+		e.T.Log(e.report())
+	}
+}
+
+func (e *Env) report() string {
+	var report strings.Builder
+	for i, c := range e.controllers {
+		lines := strings.Split(c.Log(), "\n")
+		fmt.Fprintf(&report, "\n--- the end of the log of controller %d\n%s", i+1, strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
+	}
+	const statuses = `jsonpath={range .items[*]}{.kind} {.metadata.name}: {.status}{"\n"}{end}`
+	for _, args := range [][]string{
+		{"get", "nodes,noderotations"},
+		{"get", "nrp,pcp,cpcp,pause", "--all-namespaces", "-o", statuses},
+		{"get", "ledgers", "-o", "jsonpath={.items[*].grants}"},
+	} {
+		// The test's context has ended by now, and a failure shows in the output.
+		output, _ := e.Cluster.Kubectl(context.Background(), "", args...)
+		fmt.Fprintf(&report, "\n--- %s\n%s", args[1], output)
+	}
+	return report.String()
+}
