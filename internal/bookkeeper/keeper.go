@@ -103,8 +103,9 @@ func (k *Keeper) prune(book *ledger.Ledger) {
 // Reservation is a number of pod removals that have been charged to a policy in advance.
 type Reservation struct {
 	Count int
-	// Began identifies the count that was charged.
-	Began time.Time
+	// Spend is the count that was charged, and Limit the maxPerWindow that it was charged against.
+	Spend ledger.Spend
+	Limit int
 }
 
 // Reserve charges up to want removals to a policy that sets maxPerWindow.
@@ -114,7 +115,7 @@ func (k *Keeper) Reserve(ctx context.Context, p *policy.Pod, want int) (got Rese
 			now := k.Clock.Now().Truncate(time.Microsecond) // as it is stored
 			if got.Count = max(0, min(want, p.PerWindow-a.Current(p.Hours.Calendar, now).Used())); got.Count > 0 {
 				a.Charge(p.Hours.Calendar, now, got.Count)
-				got.Began = a.Spend.Began.Time
+				got.Spend, got.Limit = *a.Spend, p.PerWindow
 			}
 		})
 		return got.Count > 0
@@ -128,7 +129,7 @@ func (k *Keeper) Reserve(ctx context.Context, p *policy.Pod, want int) (got Rese
 // Refund gives back what is left of a reservation. Call it once: if it fails, the rest is lost.
 func (k *Keeper) Refund(ctx context.Context, policyName string, left Reservation) error {
 	return k.Update(ctx, func(book *ledger.Ledger) bool {
-		book.Edit(ledger.PodAccount(policyName), func(a *ledger.Account) { a.Refund(left.Began, left.Count) })
+		book.Edit(ledger.PodAccount(policyName), func(a *ledger.Account) { a.Refund(left.Spend.Began.Time, left.Count) })
 		return true
 	})
 }

@@ -49,10 +49,12 @@ type Ledger struct {
 
 	// What each policy has used, by kind and name.
 	// +optional
+	// +mapType=atomic
 	Accounts map[string]Account `json:"accounts,omitempty"`
 
 	// The nodes whose last rotation stopped short, by UID.
 	// +optional
+	// +mapType=atomic
 	Setbacks map[types.UID]Setback `json:"setbacks,omitempty"`
 }
 

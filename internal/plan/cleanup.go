@@ -47,6 +47,8 @@ type PodQueue struct {
 
 // PodPlan is the planner's answer for clean-up.
 type PodPlan struct {
+	// Rules are those that it was made from.
+	Rules *policy.Rules
 	// Queues has one entry for each policy, by name.
 	Queues    []*PodQueue
 	Questions []snapshot.Question
@@ -57,7 +59,7 @@ type PodPlan struct {
 // Pods plans pod clean-up.
 func Pods(s *snapshot.Snapshot, now time.Time) *PodPlan {
 	p := &pass{permit: permit{alarm{now: now}, s.Rules()}, s: s, book: s.Ledger}
-	plan := &PodPlan{Queues: p.assignPods()}
+	plan := &PodPlan{Rules: p.rules, Queues: p.assignPods()}
 	for _, q := range plan.Queues {
 		p.holdQueue(q)
 		slices.SortFunc(q.Pods, byFinish)

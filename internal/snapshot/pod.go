@@ -205,6 +205,13 @@ func (p *Pod) equal(other *Pod) bool {
 	return a == b && (p.End == other.End || p.End != nil && other.End != nil && *p.End == *other.End)
 }
 
+// SameTerms reports whether two shapes differ in nothing but their placement.
+func (s *Shape) SameTerms(other *Shape) bool {
+	a, b := *s, *other
+	a.Placement, b.Placement = nil, nil
+	return a == b
+}
+
 // Pinned reports whether the pod belongs to its node, as DaemonSet and static pods do.
 func (s *Shape) Pinned() bool { return s.Static || s.Owner.Kind == "DaemonSet" }
 

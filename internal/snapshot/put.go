@@ -205,6 +205,7 @@ func (s *Snapshot) putNamespace(object *corev1.Namespace) Change {
 	a := notes{values: object.Annotations}
 	ns, window, packed := s.namespace(object.Name), a.window(), PackLabels(object.Labels)
 	same := ns.Known && ns.Labels == packed && ns.Window == window && ns.Unreadable == a.unreadable
+	ns.UID = object.UID
 	ns.Known, ns.Labels, ns.Window, ns.Unreadable = true, packed, window, a.unreadable
 	return changeIf(!same, Change{Kind: NamespaceChanged, Namespace: object.Name})
 }

@@ -67,6 +67,7 @@ func Latest[T policy.Object](s *Snapshot, object T) T {
 // Namespace is a namespace and what it holds.
 type Namespace struct {
 	Name   string
+	UID    types.UID
 	Labels Labels
 	// Window is its team window, and Unreadable describes that annotation if it cannot be read.
 	Window, Unreadable string

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/controllers"
+	"github.com/ebbtide-dev/ebbtide/internal/buildinfo"
+	"github.com/ebbtide-dev/ebbtide/internal/store"
+)
+
+type runOptions struct {
+	controllers               controllers.Options
+	metrics, health, profiles string
+	leaderElect               bool
+	logging                   zap.Options
+}
+
+func newRunCommand(e *env) *cobra.Command {
+	o := &runOptions{logging: zap.Options{StacktraceLevel: zapcore.PanicLevel}}
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the controller",
+		Long: "Run the controller. It disrupts nothing until a policy exists.\n" +
+			"--namespace is where it keeps its Lease and placeholders, and finds the CronJobs and Secrets that policies name.",
+		Example: "  ebbtide run --namespace ebbtide-system --leader-elect",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), e) },
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.leaderElect, "leader-elect", false, "work only while holding the Lease, so that other replicas stand by")
+	flags.StringVar(&o.metrics, "metrics-bind-address", ":8080", "where to serve /metrics; 0 switches it off")
+	flags.StringVar(&o.health, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 switches them off")
+	flags.StringVar(&o.profiles, "pprof-bind-address", "0", "where to serve Go profiles; 0 switches them off")
+	flags.Float64Var(&o.controllers.MaxPodDeletesPerSecond, "max-pod-deletes-per-second", 100, "the limit on clean-up across all policies; 0 lifts it")
+	flags.StringVar(&o.controllers.PlaceholderImage, "placeholder-image", "registry.k8s.io/pause:3.10", "the image of surge placeholders")
+	logging := flag.NewFlagSet("zap", flag.ContinueOnError)
+	o.logging.BindFlags(logging)
+	flags.AddGoFlagSet(logging)
+	return cmd
+}
+
+func (o *runOptions) run(ctx context.Context, e *env) error {
+	if !(o.controllers.MaxPodDeletesPerSecond >= 0) {
+		return errors.New("--max-pod-deletes-per-second must be 0 or more")
+	}
+	if err := preflight(ctx, e); err != nil {
+		return err
+	}
+	config, err := e.restConfig()
+	if err != nil {
+		return err
+	}
+	config.Timeout = 0 // It would cut every watch.
+	o.controllers.Namespace = e.namespace()
+
+	logger := zap.New(zap.UseFlagOptions(&o.logging), zap.WriteTo(e.errOut))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	mgr, err := manager.New(config, manager.Options{
+		Scheme:                        store.Scheme(),
+		Logger:                        logger,
+		Metrics:                       metricsserver.Options{BindAddress: o.metrics},
+		HealthProbeBindAddress:        o.health,
+		PprofBindAddress:              o.profiles,
+		LeaderElection:                o.leaderElect,
+		LeaderElectionID:              "ebbtide",
+		LeaderElectionNamespace:       o.controllers.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       new(10 * time.Second),
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(mgr.AddHealthzCheck("alive", healthz.Ping), controllers.Add(mgr, o.controllers)); err != nil {
+		return err
+	}
+	logger.Info("Starting Ebbtide", "version", buildinfo.Version(), "namespace", o.controllers.Namespace)
+	return mgr.Start(ctx)
+}
+
+// preflight fails with one plain line, before there is a log to search.
+func preflight(ctx context.Context, e *env) error {
+	c, err := e.client()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := c.List(ctx, &v1alpha1.DisruptionPauseList{}, client.Limit(1)); err != nil {
+		return fmt.Errorf("cannot start: %w", store.Explain(err))
+	}
+	return nil
+}
