@@ -101,25 +101,20 @@ type impatient struct {
 	answered atomic.Bool
 }
 
-type silenceError struct{ host string }
-
-func (e silenceError) Error() string {
-	return fmt.Sprintf("the API server at %s gave no answer in %s: check the network and --context, or wait longer with --request-timeout", e.host, connectTimeout)
-}
+var errSilence = fmt.Errorf("no answer in %s: check the network, or wait longer with --request-timeout", connectTimeout)
 
 func (t *impatient) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.answered.Load() {
 		return t.next.RoundTrip(request)
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
-	silence := silenceError{request.URL.Host}
-	timer := time.AfterFunc(connectTimeout, func() { cancel(silence) })
+	timer := time.AfterFunc(connectTimeout, func() { cancel(errSilence) })
 	defer timer.Stop()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	if err == nil {
 		t.answered.Store(true)
-	} else if errors.Is(context.Cause(ctx), silence) {
-		err = silence
+	} else if errors.Is(context.Cause(ctx), errSilence) {
+		err = errSilence
 	}
 	return response, err
 }

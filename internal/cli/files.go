@@ -3,26 +3,74 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/manifest"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 	"github.com/ebbtide-dev/ebbtide/internal/validate"
 )
 
+const (
+	windowKind         = "MaintenanceWindow"
+	pauseKind          = "DisruptionPause"
+	nodePolicyKind     = "NodeRotationPolicy"
+	cleanupKind        = "PodCleanupPolicy"
+	clusterCleanupKind = "ClusterPodCleanupPolicy"
+	rotationKind       = "NodeRotation"
+)
+
+func addFileFlag(cmd *cobra.Command, usage string) *[]string {
+	files := cmd.Flags().StringArrayP("filename", "f", nil, usage+" (repeatable)")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+	return files
+}
+
+// hasOurKind is true whatever the group, so that a mistyped one is caught.
+func hasOurKind(d manifest.Document) bool {
+	switch d.Kind {
+	case windowKind, pauseKind, nodePolicyKind, cleanupKind, clusterCleanupKind, rotationKind:
+		return true
+	}
+	return false
+}
+
+// readOurs keeps only the documents that validate.Check speaks of, so that a large dump takes little memory.
+func (e *env) readOurs(paths []string) (docs []manifest.Document, err error) {
+	err = manifest.Read(paths, e.in, func(d manifest.Document) error {
+		if d.IsOurs() || hasOurKind(d) {
+			docs = append(docs, d)
+		}
+		return nil
+	})
+	return docs, err
+}
+
 // loadFiles puts the objects in paths into s. It refuses what the API server would refuse of our kinds.
 func (e *env) loadFiles(s *snapshot.Snapshot, paths []string) (sawNodes bool, err error) {
 	now := e.now()
 	err = manifest.Read(paths, e.in, func(d manifest.Document) error {
-		if err := refusal(validate.Schema(d)); err != nil {
+		findings := validate.Schema(d)
+		if !d.IsOurs() && hasOurKind(d) {
+			findings = validate.Check([]manifest.Document{d}, validate.Options{Now: now})
+		}
+		if err := refusal(findings); err != nil {
 			return err
 		}
 		decoded, err := manifest.Decode(d)
+		switch o := decoded.(type) {
+		case *corev1.Node:
+			sawNodes = true
+		case *v1alpha1.PodCleanupPolicy:
+			if o.Namespace == "" { // as kubectl apply would; without one it would pass for a cluster policy
+				o.Namespace = e.namespace()
+			}
+		}
 		if object, ok := decoded.(policy.Object); ok {
-			_, isNode := object.(*corev1.Node)
-			sawNodes = sawNodes || isNode
 			s.Put(object, now)
 		}
 		return err
@@ -36,12 +84,9 @@ func refusal(findings []validate.Finding) error {
 		return nil
 	}
 	f := findings[0]
-	message := f.Message
+	message := strings.TrimPrefix(f.Field+": "+f.Message, ": ")
 	if len(findings) > 1 {
 		message += fmt.Sprintf(" (and %d more: ebbtide validate lists all)", len(findings)-1)
-	}
-	if f.Field != "" {
-		message = f.Field + ": " + message
 	}
 	return &manifest.Error{File: f.File, Line: f.Line, Err: errors.New(f.Object + ": " + message)}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -50,27 +51,47 @@ func NewCommand() *cobra.Command {
 
 func execute(ctx context.Context, e *env, args []string) int {
 	root := newRootCommand(e)
-	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+	name, args := filepath.Base(args[0]), args[1:]
+	if strings.HasPrefix(name, "kubectl-") {
 		nameAsPlugin(root)
+	} else if strings.HasPrefix(name, "kubectl_complete-") { // how kubectl asks a plugin for completions
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	root.SetArgs(args[1:])
+	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case errors.Is(err, errReported):
-	case errors.Is(err, context.Canceled):
-		_, _ = fmt.Fprintln(e.errOut, "error: interrupted")
-	default:
-		_, _ = fmt.Fprintln(e.errOut, "error:", plain(store.Explain(err).Error()))
+	}
+	if !errors.Is(err, errReported) {
+		say(e.errOut, "error: "+describe(err))
 	}
 	return 1
 }
 
+// describe puts an error on one line. It gives "" for nil.
+func describe(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, context.Canceled):
+		return "interrupted"
+	case apierrors.IsUnauthorized(err):
+		return "the API server refuses your credentials: log in again, or choose another --context"
+	}
+	text := store.Explain(err).Error()
+	if apierrors.IsForbidden(err) {
+		text += ": ask for that right, or choose another --context"
+	}
+	// Cobra sets out its suggestions as an indented list, and errors.Join gives a line to each error.
+	return strings.NewReplacer("\n\n", "; ", "\n\t", " ", "\n", "; ").Replace(strings.TrimSpace(text))
+}
+
 func newRootCommand(e *env) *cobra.Command {
 	root := &cobra.Command{
-		Use:           program,
-		Short:         "Rotate old nodes and delete finished pods, only in maintenance windows",
+		Use:   program,
+		Short: "Rotate old nodes and delete finished pods, only in maintenance windows",
+		Long: `Ebbtide rotates old nodes and deletes finished pods, but only while a maintenance window is open,
+the budget has room, the PodDisruptionBudgets agree and no pause is in force.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
@@ -84,8 +105,30 @@ func newRootCommand(e *env) *cobra.Command {
 	root.SetOut(e.out)
 	root.SetErr(e.errOut)
 	e.addFlags(root.PersistentFlags())
-	root.AddCommand(newRunCommand(e))
+	_ = root.RegisterFlagCompletionFunc("context", e.completeContexts)
+	_ = root.RegisterFlagCompletionFunc("namespace", e.completeNames(namespaceKind))
+
+	// Twenty connection flags would bury each command's own, so only the root's help lists them.
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		`It also takes kubectl's connection flags, such as --context and -n: see "{{.Root.CommandPath}} --help".`, 1))
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+
+	addGroup(root, "Look", newStatusCommand(e), newExplainCommand(e), newWindowsCommand(e), newValidateCommand(e))
+	addGroup(root, "Act", newPauseCommand(e), newResumeCommand(e), newRotateCommand(e))
+	addGroup(root, "Operate", newRunCommand(e), newReleaseCommand(e))
+	root.AddCommand(newVersionCommand(e))
+	root.InitDefaultCompletionCmd()
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // nameAsPlugin makes the help show commands as the user of the kubectl plugin types them.

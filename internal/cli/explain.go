@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/report"
+)
+
+const (
+	nodeKind = "Node"
+	podKind  = "Pod"
+)
+
+var explainable = map[string]string{"node": nodeKind, "nodes": nodeKind, "no": nodeKind, "pod": podKind, "pods": podKind, "po": podKind}
+
+func newExplainCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain node/NAME | pod/NAME",
+		Short: "Say why a node or a pod waits, and what would clear each reason",
+		Long: `For a node: who owns it, when it is due, and everything that holds it.
+For a pod: each clean-up policy's verdict, and whether it holds its node's rotation.
+
+It runs the controller's own planner, so it also works while the controller is down.`,
+		Example: `  # Why is this node still here?
+  ebbtide explain node/worker-7
+
+  # Why has this pod not been cleaned up?
+  ebbtide explain pod/report-28471-x7k2p -n shop`,
+		ValidArgsFunction: e.completeSubject,
+	}
+	files, format := addFileFlag(cmd, dumpUsage), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+		kind := explainable[strings.ToLower(word)]
+		if kind == "" || name == "" || len(args) > 2 {
+			return errors.New("name one node or pod, as node/NAME or pod/NAME")
+		}
+		return e.explain(cmd.Context(), kind, name, *files, *format)
+	}
+	return cmd
+}
+
+func (e *env) explain(ctx context.Context, kind, name string, files []string, format string) error {
+	s, err := e.clusterOrDump(ctx, files)
+	if err != nil {
+		return err
+	}
+	fleet := report.New(s, e.now())
+	if len(files) == 0 {
+		e.warnIfStopped(ctx, s.Ledger)
+	}
+	if kind == nodeKind {
+		if node := fleet.Node(name); node != nil {
+			return show(e, format, node, drawNode)
+		}
+		return fmt.Errorf("there is no node %s", name)
+	}
+	// Blockers name a pod as NAMESPACE/NAME, which people then paste.
+	namespace, podName, qualified := strings.Cut(name, "/")
+	if !qualified {
+		namespace, podName = e.namespace(), name
+	}
+	if pod := fleet.Pod(namespace, podName); pod != nil {
+		return show(e, format, pod, drawPod)
+	}
+	return fmt.Errorf("there is no pod %s in namespace %s: choose another with -n", podName, namespace)
+}
+
+var triggers = map[v1alpha1.Trigger]string{
+	v1alpha1.TriggerHardExpired:   "hardExpiry",
+	v1alpha1.TriggerManual:        "the rotate annotation",
+	v1alpha1.TriggerCreatedBefore: "createdBefore",
+	v1alpha1.TriggerExpired:       "expireAfter",
+	v1alpha1.TriggerEmpty:         "empty.after",
+}
+
+var nodeStates = map[report.State]string{
+	report.ControlPlane: "is in the control plane, and is never rotated",
+	report.Unmanaged:    "is not rotated: no policy owns it",
+	report.NotDue:       "is not due",
+	report.Waiting:      "is due, and waits",
+	report.Ready:        "is due, and may start now",
+	report.Rotating:     "is being rotated",
+}
+
+func drawNode(p *page, n *report.Node) {
+	p.line("node/", n.Name, " ", nodeStates[n.State])
+	p.table(p.nodeFacts(n))
+	if len(n.Blockers) > 0 {
+		p.line()
+		if n.State == report.NotDue {
+			p.line("If it were due, it would wait for:")
+		} else {
+			p.line("Waits for:")
+		}
+		p.blockers("  ", n.Blockers)
+	}
+	if n.State == report.ControlPlane {
+		return
+	}
+	p.line()
+	if len(n.Policies) == 0 {
+		p.line("No NodeRotationPolicy selects it: check its labels against their nodeSelector.")
+		return
+	}
+	p.line("Policies that match:")
+	var rows [][]string
+	for _, m := range n.Policies {
+		rows = append(rows, []string{"  " + m.Name, m.Message})
+	}
+	p.table(rows)
+	for i, note := range n.Notes {
+		if i == 0 {
+			p.line()
+		}
+		p.line("Note: ", note)
+	}
+}
+
+func (p *page) nodeFacts(n *report.Node) (rows [][]string) {
+	add := func(label, text string) { rows = append(rows, []string{"  " + label, text}) }
+	if !n.AgeFrom.IsZero() {
+		add("Age from:", p.moment(n.AgeFrom))
+	}
+	switch by := "by " + triggers[n.Trigger] + ", under policy " + n.Policy; {
+	case n.Policy != "" && n.DueAt.IsZero():
+		add("Due:", by)
+	case n.Policy != "":
+		add("Due:", p.moment(n.DueAt)+" "+by)
+	case n.State == report.NotDue:
+		add("Due:", "at no set time")
+	}
+	if !n.EmptySince.IsZero() {
+		add("Empty since:", p.moment(n.EmptySince))
+	}
+	if !n.KarpenterDeadline.IsZero() {
+		add("Warning:", "Karpenter expires it at "+p.moment(n.KarpenterDeadline)+", before its rotation could end")
+	}
+	if r := n.Rotation; r != nil {
+		add("Rotation:", r.Name)
+		add("Phase:", strings.TrimSuffix(string(r.Phase)+": "+r.Message, ": "))
+	}
+	return rows
+}
+
+var drainActions = map[string]string{
+	"Leave":   "a drain leaves it to end with the node",
+	"Outwait": "a drain waits for it to terminate",
+	"Evict":   "a drain evicts it",
+	"Restart": "a drain rolls its Deployment, so the new pod is Ready first",
+}
+
+func drawPod(p *page, pod *report.Pod) {
+	if pod.FinishedAt.IsZero() {
+		p.line("pod ", pod.Namespace, "/", pod.Name, " is ", pod.Phase)
+	} else {
+		p.line("pod ", pod.Namespace, "/", pod.Name, " ", pod.Phase, " at ", p.moment(pod.FinishedAt))
+	}
+	p.line()
+	p.line("Clean-up:")
+	if len(pod.Cleanup) == 0 {
+		p.line("  no policy covers its namespace")
+	}
+	for _, c := range pod.Cleanup {
+		p.line("  ", c.Policy, ": ", p.cleanup(c))
+		p.blockers("    ", c.Blockers)
+	}
+	host := pod.Node
+	if host == nil {
+		return
+	}
+	p.line()
+	p.line("Its node ", host.Name, " ", nodeStates[host.State], ".")
+	switch {
+	case host.Drain == "":
+	case len(host.Blockers) == 0:
+		p.line("  The pod does not hold it: ", drainActions[host.Drain], ".")
+	case host.Drain == "Await":
+		p.line("  A rotation cordons the node, and waits for the pod to finish:")
+	case host.State == report.NotDue:
+		p.line("  The pod would hold it:")
+	default:
+		p.line("  The pod holds it:")
+	}
+	p.blockers("    ", host.Blockers)
+}
+
+func (p *page) cleanup(c report.Cleanup) string {
+	due := "due"
+	if !c.DueAt.IsZero() && !c.DueAt.After(p.now) {
+		due += " since " + p.moment(c.DueAt)
+	}
+	switch c.State {
+	case report.Unmanaged:
+		return "leaves it out: " + c.Message
+	case report.Exempt:
+		return "keeps it: " + c.Message
+	case report.NotDue:
+		return "due at " + p.moment(c.DueAt)
+	case report.Waiting:
+		return due + ", and waits for:"
+	}
+	return due + ", and may go now"
+}

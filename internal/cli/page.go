@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/ebbtide-dev/ebbtide/internal/report"
+)
+
+// page collects text for a terminal. All that goes in is made plain.
+type page struct {
+	text bytes.Buffer
+	now  time.Time
+}
+
+// show writes a value as data, or as the page that draw makes of it.
+func show[T any](e *env, format string, value T, draw func(*page, T)) error {
+	if format != formatTable {
+		return printData(e.out, format, value)
+	}
+	p := &page{now: e.now()}
+	draw(p, value)
+	_, err := p.text.WriteTo(e.out)
+	return err
+}
+
+func say(out io.Writer, line string) { _, _ = fmt.Fprintln(out, plain(line)) }
+
+func (p *page) line(parts ...string) {
+	say(&p.text, strings.TrimRight(strings.Join(parts, ""), " "))
+}
+
+// table lines up the rows. The first may be a heading.
+func (p *page) table(rows [][]string) {
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = plain(cell)
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	_ = w.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		p.line(strings.TrimSuffix(line, "\n"))
+	}
+}
+
+func (p *page) blockers(indent string, blockers []report.Blocker) {
+	for _, b := range blockers {
+		p.line(indent, string(b.Reason), ": ", b.Message)
+		if b.Cure != "" {
+			p.line(indent, "  to clear: ", b.Cure)
+		}
+	}
+}
+
+// relative gives "in 3h" or "3h ago".
+func (p *page) relative(t time.Time) string {
+	if t.After(p.now) {
+		return "in " + duration.HumanDuration(t.Sub(p.now).Round(time.Second))
+	}
+	return duration.HumanDuration(p.now.Sub(t)) + " ago"
+}
+
+func (p *page) moment(t time.Time) string {
+	return t.UTC().Format(time.RFC3339) + " (" + p.relative(t) + ")"
+}
+
+// counted gives "1 node" or "2 nodes".
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// clipped shortens text that would wrap a table's row.
+func clipped(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}

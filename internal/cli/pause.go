@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/condition"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/report"
+)
+
+const pollInterval = 100 * time.Millisecond
+
+// paused is the JSON of pause.
+type paused struct {
+	// Change is created, extended or unchanged.
+	Change string `json:"change"`
+	report.Pause
+}
+
+type pauseOptions struct {
+	reason            string
+	length, timeout   span
+	targets, policies []string
+}
+
+func newPauseCommand(e *env) *cobra.Command {
+	o := &pauseOptions{timeout: span(30 * time.Second)}
+	cmd := &cobra.Command{
+		Use:   "pause [NAME] --reason REASON",
+		Short: "Stop all disruption, and wait until the controller has stopped",
+		Long: `Create a DisruptionPause, and return once the controller has acknowledged it.
+
+Without NAME each pause gets a name of its own, so two incidents don't lift each other's.
+Running it again with the same NAME can lengthen or widen that pause, but never lessens it.`,
+		Example: `  # Stop everything until someone resumes
+  ebbtide pause --reason INC-4211
+
+  # Stop one policy's rotations for two hours
+  ebbtide pause --reason "load test" --for 2h --targets nodes --policies general
+
+  # Stop every cluster in the kubeconfig
+  ebbtide pause inc-4211 --reason INC-4211 --all-contexts`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.reason, "reason", "", "Why, for whoever finds the pause later (required)")
+	flags.Var(&o.length, "for", "How long it lasts, such as 90m or 2d (default: until resumed)")
+	flags.StringSliceVar(&o.targets, "targets", nil, "What to pause: nodes, pods (default: both)")
+	flags.StringSliceVar(&o.policies, "policies", nil, "Policies to pause, a namespaced one as NAMESPACE/NAME (default: all)")
+	flags.Var(&o.timeout, "timeout", "How long to wait for the acknowledgement")
+	_ = cmd.RegisterFlagCompletionFunc("targets", commaSeparated(cobra.FixedCompletions([]string{"nodes", "pods"}, cobra.ShellCompDirectiveNoFileComp)))
+	_ = cmd.RegisterFlagCompletionFunc("policies", commaSeparated(e.completeNames(nodePolicyKind, clusterCleanupKind, cleanupKind)))
+	where, format := addClusterFlags(cmd, e), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.Changed("for") && o.length == 0 {
+			return errors.New("--for must be longer than zero: leave it out to pause until resumed")
+		}
+		wanted, err := o.pause(args, e.now())
+		if err != nil {
+			return err
+		}
+		return errand[paused]{
+			do: func(ctx context.Context, e *env) (*paused, error) {
+				return e.pause(ctx, wanted.DeepCopy(), o.timeout)
+			},
+			draw:  drawPaused,
+			brief: pausedClauses,
+		}.run(cmd.Context(), e, where, *format)
+	}
+	return cmd
+}
+
+func (o *pauseOptions) pause(args []string, now time.Time) (*v1alpha1.DisruptionPause, error) {
+	if strings.TrimSpace(o.reason) == "" {
+		return nil, errors.New("--reason is required: say why, for whoever finds the pause later")
+	}
+	p := &v1alpha1.DisruptionPause{Spec: v1alpha1.DisruptionPauseSpec{Reason: o.reason}}
+	// Made here and not by the server, so that it is the same in every cluster.
+	if p.Name = "pause-" + now.UTC().Format("0102-1504-") + rand.String(5); len(args) > 0 {
+		p.Name = args[0]
+	}
+	if o.length > 0 {
+		p.Spec.Until = v1alpha1.Time(now.Add(time.Duration(o.length) + time.Second - 1).UTC().Format(time.RFC3339))
+	}
+	p.Spec.Policies = slices.Compact(slices.Sorted(slices.Values(o.policies)))
+	for _, word := range o.targets {
+		target, known := map[string]v1alpha1.PauseTarget{"nodes": v1alpha1.TargetNodes, "pods": v1alpha1.TargetPods}[strings.ToLower(word)]
+		if !known {
+			return nil, fmt.Errorf("--targets takes nodes or pods, not %q", word)
+		}
+		if !slices.Contains(p.Spec.Targets, target) {
+			p.Spec.Targets = append(p.Spec.Targets, target)
+		}
+	}
+	return p, nil
+}
+
+func (e *env) pause(ctx context.Context, pause *v1alpha1.DisruptionPause, timeout span) (*paused, error) {
+	c, err := e.client()
+	if err != nil {
+		return nil, err
+	}
+	result := &paused{Change: "created"}
+	if err = c.Create(ctx, pause); apierrors.IsAlreadyExists(err) {
+		err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+			result.Change, err = extend(ctx, c, pause, e.now())
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.Pause = report.NewPause(pause)
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, time.Duration(timeout), true, func(ctx context.Context) (bool, error) {
+		var latest v1alpha1.DisruptionPause
+		err := c.Get(ctx, client.ObjectKeyFromObject(pause), &latest)
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			return false, err
+		} else if err == nil { // any other error may pass
+			result.Pause = report.NewPause(&latest)
+		}
+		return result.Acknowledged || result.Problem != "", nil
+	})
+	switch stands := "pause " + pause.Name + " stands, but "; {
+	case apierrors.IsNotFound(err):
+		return nil, errors.New("pause " + pause.Name + " was deleted before it was acknowledged: find out who resumed, and pause again")
+	case result.Problem != "":
+		return result, errors.New(stands + "may not stop what you meant: " + result.Problem)
+	case result.Acknowledged:
+		return result, nil
+	case !policy.CompilePause(pause).Active(e.now()):
+		return nil, errors.New("pause " + pause.Name + " ended before it was acknowledged: give a longer --for")
+	case ctx.Err() != nil:
+		return result, errors.New(stands + "the wait for its acknowledgement was interrupted")
+	case !wait.Interrupted(err):
+		return result, fmt.Errorf("%sits acknowledgement cannot be read: %w", stands, err)
+	default:
+		return result, fmt.Errorf("%swas not acknowledged in %s: the controller may be down, and obeys it when it starts; check with ebbtide status", stands, &timeout)
+	}
+}
+
+// extend makes the existing pause of that name cover all that is wanted, and leaves the outcome in wanted.
+func extend(ctx context.Context, c client.Client, wanted *v1alpha1.DisruptionPause, now time.Time) (change string, err error) {
+	var existing v1alpha1.DisruptionPause
+	if err := c.Get(ctx, client.ObjectKeyFromObject(wanted), &existing); err != nil {
+		return "", err
+	}
+	const cure = "run the command again with no NAME, for a pause of its own"
+	old, asked := policy.CompilePause(&existing), policy.CompilePause(wanted)
+	switch {
+	case includes(old, asked):
+		*wanted = existing
+		return "unchanged", nil
+	case existing.Labels[v1alpha1.LabelBreaker] != "":
+		return "", errors.New("pause " + existing.Name + " belongs to a breaker, and is left as it is: " + cure)
+	case old.Active(now) && !includes(asked, old):
+		return "", fmt.Errorf("pause %s exists (%s), and this would shorten or narrow it: %s", existing.Name, (&page{now: now}).extent(report.NewPause(&existing)), cure)
+	}
+	earlier := existing.Spec.Reason
+	if existing.Spec = wanted.Spec; old.Active(now) && !strings.Contains(wanted.Spec.Reason, earlier) {
+		// The first reason still stands, and whoever resumes should see it.
+		if existing.Spec.Reason = earlier; !strings.Contains(earlier, wanted.Spec.Reason) {
+			existing.Spec.Reason = condition.Clip(earlier + "; " + wanted.Spec.Reason)
+		}
+	}
+	if err := c.Update(ctx, &existing); apierrors.IsForbidden(err) {
+		return "", errors.New("pause " + existing.Name + " exists with a smaller extent, and you may not update it: " + cure)
+	} else if err != nil {
+		return "", err
+	}
+	*wanted = existing
+	return "extended", nil
+}
+
+// includes reports whether a stops all that b does, for at least as long.
+func includes(a, b *policy.Pause) bool {
+	for _, target := range []v1alpha1.PauseTarget{v1alpha1.TargetNodes, v1alpha1.TargetPods} {
+		if b.HasTarget(target) && !a.HasTarget(target) {
+			return false
+		}
+	}
+	missing := func(name string) bool { return !slices.Contains(a.Policies, name) }
+	if len(a.Policies) > 0 && (len(b.Policies) == 0 || slices.ContainsFunc(b.Policies, missing)) {
+		return false
+	}
+	return a.Until.IsZero() || !b.Until.IsZero() && !a.Until.Before(b.Until)
+}
+
+func scope(pause report.Pause) string {
+	text := "nodes and pods"
+	if len(pause.Targets) == 1 {
+		text = strings.ToLower(string(pause.Targets[0]))
+	}
+	if len(pause.Policies) > 0 {
+		text += " of " + strings.Join(pause.Policies, ", ")
+	}
+	return text
+}
+
+func (p *page) extent(pause report.Pause) string {
+	if pause.Until.IsZero() {
+		return scope(pause) + ", until resumed"
+	}
+	return scope(pause) + ", until " + p.moment(pause.Until)
+}
+
+func pausedClauses(p *page, result *paused) []string {
+	change := result.Change
+	if change == "unchanged" {
+		change = "already covers this, and is unchanged"
+	}
+	clauses := []string{"pause " + result.Name + " " + change + ": " + p.extent(result.Pause)}
+	if result.Acknowledged {
+		clauses = append(clauses, "acknowledged by the controller")
+	}
+	if len(result.Retiring) > 0 {
+		clauses = append(clauses, "already retiring, and cannot be recalled: "+strings.Join(result.Retiring, ", "))
+	}
+	if result.KarpenterDeadline != "" {
+		clauses = append(clauses, "warning: "+result.KarpenterDeadline)
+	}
+	return clauses
+}
+
+func drawPaused(p *page, result *paused) {
+	for _, clause := range pausedClauses(p, result) {
+		p.line(clause)
+	}
+	p.line("to lift it: ebbtide resume ", result.Name)
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/report"
+	"github.com/ebbtide-dev/ebbtide/internal/rotation"
+)
+
+func newReleaseCommand(e *env) *cobra.Command {
+	var patience span
+	cmd := &cobra.Command{
+		Use:   "release",
+		Short: "Undo every mark of Ebbtide's, once the controller is gone",
+		Long: `Uncordon the nodes that Ebbtide cordoned, take off its labels and taints, delete its placeholders
+and hook Jobs, and end its rotations. It works when the CRDs are gone. The chart runs it on uninstall.
+
+--namespace is the controller's. It defaults to the one in the ledger, else to the context's.
+While a controller holds the Lease there, the command refuses: use pause to stop a running controller.`,
+		Example: `  # After removing the controller's Deployment
+  ebbtide release --wait 1m`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.Flags().Var(&patience, "wait", "How long to wait for the controller's Lease to be released or to expire")
+	force := cmd.Flags().Bool("force", false, "Go on even if a controller still holds the Lease")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return e.release(cmd.Context(), patience, *force) }
+	return cmd
+}
+
+func (e *env) release(ctx context.Context, patience span, force bool) error {
+	c, err := e.client()
+	if err != nil {
+		return err
+	}
+	namespace := e.namespaceFlag()
+	if namespace == "" {
+		var book ledger.Ledger
+		err := c.Get(ctx, client.ObjectKey{Name: ledger.Name}, &book)
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+			return err
+		}
+		namespace = cmp.Or(book.ControllerNamespace, e.namespace())
+	}
+	if err := e.awaitNoLeader(ctx, c, namespace, patience); err != nil && (!force || ctx.Err() != nil) {
+		return err
+	}
+	changes := 0
+	err = rotation.Release(ctx, c, namespace, e.now(), func(line string) {
+		changes++
+		say(e.out, line)
+	})
+	if err == nil && changes == 0 {
+		say(e.out, "nothing to release, on the nodes or in namespace "+namespace)
+	}
+	return err
+}
+
+func (e *env) awaitNoLeader(ctx context.Context, c client.Client, namespace string, patience span) error {
+	expired := time.After(time.Duration(patience))
+	for first := true; ; first = false {
+		lease, err := getLease(ctx, c, namespace)
+		leader := report.Leader(lease, e.now())
+		if leader == "" {
+			return err
+		}
+		if first && patience > 0 {
+			say(e.errOut, fmt.Sprintf("waiting up to %s for controller %s to stop", &patience, leader))
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-expired:
+			return fmt.Errorf("controller %s holds Lease %s/%s, and would mark nodes again: stop it first, or pass --wait or --force", leader, namespace, leaderLease)
+		case <-time.After(5 * pollInterval):
+		}
+	}
+}

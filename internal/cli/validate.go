@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbtide-dev/ebbtide/internal/manifest"
+	"github.com/ebbtide-dev/ebbtide/internal/validate"
+)
+
+// validated is the JSON of validate.
+type validated struct {
+	Valid bool `json:"valid"`
+	// Objects counts those of Ebbtide's.
+	Objects  int                `json:"objects"`
+	Errors   int                `json:"errors"`
+	Warnings int                `json:"warnings"`
+	Findings []validate.Finding `json:"findings"`
+}
+
+func newValidateCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate -f FILE...",
+		Short: "Check manifests with no cluster",
+		Long: `Give the API server's verdict on Ebbtide's objects, and then the controller's, with file and line.
+Other kinds are passed over. The exit code is 1 if there is an error; warnings don't fail.`,
+		Example: `  # Check a folder
+  ebbtide validate -f clusters/prod
+
+  # Check a team's policies, whose windows live elsewhere
+  kustomize build team | ebbtide validate --partial -f -`,
+	}
+	files := addFileFlag(cmd, "A file, a folder, or - for standard input")
+	partial := cmd.Flags().Bool("partial", false, "Only warn of a window that is in none of the files")
+	format := addOutputFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, more []string) error {
+		paths := slices.Concat(*files, more) // the shell makes several arguments of -f *.yaml
+		if len(paths) == 0 {
+			return errors.New("there is nothing to check: pass -f with a file, a folder or -")
+		}
+		result, err := e.validate(paths, *partial)
+		if err == nil {
+			err = show(e, *format, result, drawValidated)
+		}
+		if err == nil && !result.Valid {
+			return errReported
+		}
+		return err
+	}
+	return cmd
+}
+
+func (e *env) validate(paths []string, partial bool) (validated, error) {
+	docs, err := e.readOurs(paths)
+	result := validated{Findings: []validate.Finding{}}
+	if fault, ok := errors.AsType[*manifest.Error](err); ok {
+		// The rest is unread, so to check the objects so far would report windows as missing.
+		result.Findings = append(result.Findings, validate.Finding{File: fault.File, Line: fault.Line, Severity: validate.Error, Field: fault.Field, Message: fault.Err.Error()})
+	} else if err != nil {
+		return result, err
+	} else {
+		result.Objects = len(docs)
+		result.Findings = append(result.Findings, validate.Check(docs, validate.Options{Now: e.now(), Partial: partial})...)
+	}
+	for _, f := range result.Findings {
+		if f.Severity == validate.Error {
+			result.Errors++
+		}
+	}
+	result.Valid, result.Warnings = result.Errors == 0, len(result.Findings)-result.Errors
+	return result, nil
+}
+
+func drawValidated(p *page, result validated) {
+	for _, f := range result.Findings {
+		if f.Object == "" {
+			f.Object = "unreadable"
+		}
+		p.line(f.String())
+	}
+	if result.Valid && result.Objects == 0 {
+		p.line("the files have none of Ebbtide's objects")
+		return
+	}
+	p.line(counted(result.Objects, "object"), " checked: ", counted(result.Errors, "error"), ", ", counted(result.Warnings, "warning"))
+}

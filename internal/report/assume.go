@@ -1,0 +1,97 @@
+// Package report turns the planner's answer into what status and explain show. Its types are the
+// public JSON of those commands: a field may be added, but never changed, and a list is never null.
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// Fleet is a snapshot with the plan for its nodes.
+type Fleet struct {
+	s        *snapshot.Snapshot
+	now      time.Time
+	plan     *plan.NodePlan
+	verdicts map[string]*plan.Verdict
+	// starting has the nodes that the plan starts, which it counts as in flight though they are not yet.
+	starting []*plan.Verdict
+}
+
+// New runs the planner. It replaces the snapshot's Answers, so nobody else may be reading it.
+func New(s *snapshot.Snapshot, now time.Time) *Fleet {
+	assumeAnswers(s, now)
+	f := &Fleet{s: s, now: now, plan: plan.Nodes(s, now), verdicts: map[string]*plan.Verdict{}}
+	for _, v := range f.plan.Verdicts {
+		f.verdicts[v.Node.Name] = v
+		if v.Starts && v.Grant == nil {
+			f.starting = append(f.starting, v)
+		}
+	}
+	slices.SortFunc(f.starting, func(a, b *plan.Verdict) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+	return f
+}
+
+// assumeAnswers stands in for the gates and Machines, which only the controller asks. Each is taken
+// to agree, unless the controller has published its objection.
+func assumeAnswers(s *snapshot.Snapshot, now time.Time) {
+	clear(s.Answers)
+	agrees := snapshot.Answer{Asked: now, Answered: now}
+	for _, p := range s.Rules().Nodes {
+		for _, gate := range p.Object.Spec.Gates {
+			s.Answers[snapshot.Ask(snapshot.TopicGate, p.Object, gate.Name)] = agrees
+		}
+		if p.Retire.Method != v1alpha1.RetireClusterAPI {
+			continue
+		}
+		refusals := machineRefusals(s, p)
+		for name := range s.Nodes {
+			s.Answers[snapshot.Ask(snapshot.TopicMachine, p.Object, name)] = snapshot.Answer{Asked: now, Answered: now, Problem: refusals[name]}
+		}
+	}
+	s.AdoptStatus(now)
+}
+
+func machineRefusals(s *snapshot.Snapshot, p *policy.Node) map[string]string {
+	status, refusals := snapshot.Latest(s, p.Object).Status, map[string]string{}
+	if status.ObservedGeneration != p.Object.Generation {
+		return nil
+	}
+	for _, queued := range status.Queue {
+		for _, b := range queued.Blockers {
+			if b.Reason == string(plan.CannotRetire) {
+				refusals[queued.Node] = b.Message
+			}
+		}
+	}
+	return refusals
+}
+
+// AssumeLedger gives a snapshot that came from files the ledger that its rotations imply.
+func AssumeLedger(s *snapshot.Snapshot) {
+	if s.Ledger.Name != "" {
+		return
+	}
+	s.Ledger = &ledger.Ledger{Ready: true}
+	for _, name := range slices.Sorted(maps.Keys(s.Rotations)) {
+		r := s.Rotations[name]
+		if r.Status.Phase.Final() {
+			continue
+		}
+		grant := ledger.Grant{
+			Rotation: name, Node: r.Spec.NodeName, NodeUID: r.Spec.NodeUID,
+			Policy: r.Spec.Policy, Trigger: string(r.Spec.Trigger), Charged: []string{r.Spec.Policy},
+		}
+		if r.Status.Phase == v1alpha1.PhaseWaiting {
+			grant.State = ledger.Parked
+		}
+		s.Ledger.Grants = append(s.Ledger.Grants, grant)
+	}
+}
