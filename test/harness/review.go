@@ -13,7 +13,7 @@ var (
 	refused = regexp.MustCompile(`cannot \w+ resource \\*"([a-z/]+)`)
 )
 
-// ExpectForbidden lets the controller be answered 403 for these resources, such as "nodes" or "pods/eviction".
+// ExpectForbidden lets the controller be answered 403 for these resources, such as "pods/eviction", or "*" for any.
 func (e *Env) ExpectForbidden(resources ...string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -25,7 +25,7 @@ func (e *Env) reviewLog(log string) {
 		e.T.Errorf("the controller panicked: %s", line)
 	}
 	for line := range strings.Lines(log) {
-		if match := refused.FindStringSubmatch(line); match != nil && !slices.Contains(e.forbidden, match[1]) {
+		if match := refused.FindStringSubmatch(line); match != nil && !e.mayBeRefused(match[1]) {
 			e.T.Errorf("the controller lacks a right: %s", line)
 			return
 		}
@@ -38,9 +38,13 @@ func (e *Env) reviewRefusals() {
 		e.T.Error(err)
 	}
 	for _, event := range events {
-		if r := (Request{AuditEvent: event}); r.User == User && r.Code == http.StatusForbidden && !slices.Contains(e.forbidden, r.Path()) {
+		if r := (Request{AuditEvent: event}); r.User == User && r.Code == http.StatusForbidden && !e.mayBeRefused(r.Path()) {
 			e.T.Errorf("the controller was refused: %s", r)
 			return
 		}
 	}
+}
+
+func (e *Env) mayBeRefused(resource string) bool {
+	return slices.Contains(e.forbidden, resource) || slices.Contains(e.forbidden, "*")
 }
