@@ -171,3 +171,6 @@ func answers(via *http.Client, url string) func(context.Context) error {
 		return err
 	}
 }
+
+// EtcdURL gives the address of etcd, for a benchmark that loads more objects than the API server could in good time.
+func (c *Cluster) EtcdURL() string { return c.etcdURL }

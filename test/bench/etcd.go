@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+)
+
+// txnSize is the most operations that etcd takes in one transaction.
+const txnSize = 128
+
+type etcdPut struct {
+	Put struct {
+		Key   []byte `json:"key"`
+		Value []byte `json:"value"`
+	} `json:"requestPut"`
+}
+
+// put writes objects straight to etcd, in the API server's own format. That is ten times faster than
+// two requests for each, and lets them be old.
+func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error {
+	scheme := b.cluster.Client.Scheme()
+	codec := protobuf.NewSerializer(scheme, scheme)
+	var batch []etcdPut
+	count := 0
+	for object := range objects {
+		kind, err := apiutil.GVKForObject(object, scheme)
+		if err != nil {
+			return err
+		}
+		object.GetObjectKind().SetGroupVersionKind(kind)
+		var value bytes.Buffer
+		if err := codec.Encode(object, &value); err != nil {
+			return err
+		}
+		folder := strings.ToLower(kind.Kind) + "s"
+		if kind.Kind == "Node" {
+			folder = "minions"
+		}
+		var op etcdPut
+		op.Put.Key, op.Put.Value = []byte(path.Join("/registry", folder, object.GetNamespace(), object.GetName())), value.Bytes()
+		if batch = append(batch, op); len(batch) == txnSize {
+			if err := b.commit(ctx, batch); err != nil {
+				return err
+			}
+			batch = batch[:0]
+		}
+		if count++; count%5000 == 0 {
+			b.catchUp(ctx)
+		}
+	}
+	err := b.commit(ctx, batch)
+	b.catchUp(ctx)
+	return err
+}
+
+func (b *bench) commit(ctx context.Context, batch []etcdPut) error {
+	body, err := json.Marshal(map[string][]etcdPut{"success": batch})
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.cluster.EtcdURL()+"/v3/kv/txn", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("etcd answered %s: %s", response.Status, answer)
+	}
+	return err
+}
+
+// catchUp waits for the API server's cache, which a consistent list does.
+func (b *bench) catchUp(ctx context.Context) {
+	for ctx.Err() == nil && b.cluster.Client.List(ctx, &corev1.PodList{}, client.InNamespace("default")) != nil {
+		time.Sleep(time.Second)
+	}
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/forecast"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+// fill makes a snapshot of that size in which every node is due, and the window is always open.
+func (b *bench) fill(size scale, now time.Time) *snapshot.Snapshot {
+	s := snapshot.New(now)
+	for _, objects := range []iter.Seq[client.Object]{b.patterns.nodes(0, size.nodes), b.patterns.services(size), b.patterns.evictedPods(size, 0, size.evicted)} {
+		for object := range objects {
+			s.Put(object, now)
+		}
+	}
+	s.Put(&ledger.Ledger{Ready: true}, now)
+	s.Put(&v1alpha1.NodeRotationPolicy{ObjectMeta: metav1.ObjectMeta{Name: "general"}, Spec: v1alpha1.NodeRotationPolicySpec{
+		AllNodes: true, Windows: []v1alpha1.ObjectName{v1alpha1.WindowAlways}, ExpireAfter: "30d",
+		Budget: &v1alpha1.NodeBudget{MaxConcurrent: new(intstr.FromInt32(1))}, Retire: &v1alpha1.Retire{Method: v1alpha1.RetireDeleteNode},
+	}}, now)
+	return s
+}
+
+func median(runs int, work func()) time.Duration {
+	times := make([]time.Duration, runs)
+	for i := range times {
+		began := time.Now()
+		work()
+		times[i] = time.Since(began)
+	}
+	slices.Sort(times)
+	return times[runs/2]
+}
+
+func (b *bench) planning(context.Context) error {
+	defer debug.FreeOSMemory()
+	now := time.Now()
+	tenth := b.fill(scale{nodes: b.nodes / 10, running: b.running / 10, evicted: b.evicted / 10}, now)
+	small := median(41, func() { plan.Nodes(tenth, now) })
+	whole := b.fill(b.scale, now)
+	large := median(41, func() { plan.Nodes(whole, now) })
+	ratio := large.Seconds() / small.Seconds()
+	b.add(figure{"One planning pass, all nodes due", fmt.Sprintf("%.1f ms (%.1fx)", large.Seconds()*1000, ratio),
+		fmt.Sprintf("a tenth of the size %.2f ms", small.Seconds()*1000), "under 100 ms, at most 12x", large < 100*time.Millisecond && ratio <= 12})
+
+	took := median(3, func() { forecast.Build(whole, forecast.Options{Now: now, Horizon: 30 * 24 * time.Hour}) })
+	b.add(figure{"Forecast of 30 days", fmt.Sprintf("%.2f s", took.Seconds()), fmt.Sprintf("%.0f planning passes", took.Seconds()/large.Seconds()), "under 5 s", took < 5*time.Second})
+	return nil
+}

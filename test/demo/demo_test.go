@@ -1,0 +1,30 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestTheDemoTellsItsWholeStory(t *testing.T) {
+	var out strings.Builder
+	if err := run(t.Context(), &out, time.Second, false); err != nil {
+		t.Fatalf("%v\n%s", err, out.String())
+	}
+	rest := out.String()
+	for _, line := range []string{
+		"export KUBECONFIG=",
+		"window soon is closed",
+		"is cordoned",
+		"is drained and removed",
+		"$ ebbtide pause",
+		"$ ebbtide resume",
+		"5 nodes replaced, at most 1 at a time. shop/web never had fewer than 5 of 6 pods Ready. 8 evicted pods cleaned.",
+		"The cluster has stopped.",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, line); !found {
+			t.Fatalf("the story lacks %q, or has it out of order:\n%s", line, out.String())
+		}
+	}
+}
