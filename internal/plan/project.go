@@ -13,9 +13,24 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
+// Scenario is what a projection takes for granted.
+type Scenario struct {
+	// The projection includes From and excludes Until.
+	From, Until time.Time
+	// Took gives the length of a policy's rotations.
+	Took func(*policy.Node) time.Duration
+	// Trial is a dry-run policy to treat as real and as outranking the rest, or nil.
+	Trial *policy.Node
+	// PodsUnknown keeps nodes from counting as empty.
+	PodsUnknown bool
+}
+
 // Outlook is when one node should go.
 type Outlook struct {
 	Node *snapshot.Node
+	// Policies match the node, and of them Owner owns it for age. Owner may be nil.
+	Policies []*policy.Node
+	Owner    *policy.Node
 	// Claim is as it will be at the start, or at the end of the projection. Its Policy is nil if the node never gets due.
 	Claim
 	// Start and End are zero if the node doesn't start within the projection.
@@ -23,68 +38,51 @@ type Outlook struct {
 	// Turn is its place in the order of starts, from 1.
 	Turn     int
 	InFlight bool
-	// Stuck has the blockers that need a person. A node with any doesn't start, unless hardExpiry lifts them.
+	// Stuck has the blockers of its own that still hold a due node at the end of the projection.
 	Stuck []Blocker
-	// Passing has the blockers that hold it now, and are taken to clear by themselves.
-	Passing []Blocker
-	// Waiting has what else holds a due node at the end of the projection.
+	// Waiting has what else holds it then.
 	Waiting []Blocker
-	// Deadline is when Karpenter would expire the node, if that is before End, or if it has no End.
+	// Passing has the blockers that are taken to clear by themselves.
+	Passing []Blocker
+	// Deadline is when Karpenter would expire the node, if that is before End or, with no End, within the projection.
 	Deadline time.Time
 }
 
-type traveller struct {
-	*Verdict
-	outlook *Outlook
-	grant   ledger.Grant
-	// situation is as of its last arrival.
-	situation situation
-	inLine    bool
-}
-
-// projection is a pass that moves on in time. Pods stay as they are, so their checks are made once.
+// projection is a pass that moves on in time, from one alarm of the planner's checks to the next.
 type projection struct {
 	*pass
-	took func(*policy.Node) time.Duration
-	// arrivals are the moments at which a node joins the line or gets more urgent, the last first.
-	arrivals []arrival
+	Scenario
+	// reviews are the moments at which a node's own checks could give another answer, the last first.
+	reviews []review
+	// line has the due nodes that nothing of their own holds, in order.
 	line     []*traveller
-	// waiting counts the line by situation, to know without a scan that nothing can start.
-	waiting  map[situation]int
 	inFlight []*traveller
-	turns    int
+	lanes    map[laneKey]*lane
+	// mortal has the nodes with a Karpenter deadline, and ranked is the turn at which they were last ranked.
+	mortal              []*traveller
+	step, turns, ranked int
 }
 
-type arrival struct {
-	at time.Time
-	t  *traveller
-}
-
-// Project runs the planner forward from now to until, with each rotation taking what took says, and
-// succeeding. Gates are taken to be clear, and replacement nodes are not followed.
-func Project(s *snapshot.Snapshot, now, until time.Time, took func(*policy.Node) time.Duration) []*Outlook {
-	p := &projection{pass: newPass(s, nil, now), took: took, waiting: map[situation]int{}}
+// Project runs the planner forward in time. Every rotation succeeds, gates are clear, pods stay where
+// they are, and replacement nodes are not followed. The outlooks are in order of start.
+func Project(s *snapshot.Snapshot, scenario Scenario) []*Outlook {
+	p := &projection{pass: newPass(s, scenario.Trial, scenario.From), Scenario: scenario, lanes: map[laneKey]*lane{}}
 	p.editBook().Ready = true
-	outlooks := p.setOut()
-	for !p.now.After(until) {
-		p.wake = time.Time{}
-		clear(p.shared)
-		clear(p.teams)
+	travellers := p.setOut()
+	for {
+		p.tick()
 		p.land()
-		p.arrive()
+		p.reviewDue()
 		p.depart()
-		if p.wake.IsZero() || p.wake.After(until) {
+		if p.wake.IsZero() || !p.wake.Before(p.Until) {
 			break
 		}
 		p.now = p.wake
 	}
-	for _, t := range p.line {
-		t.outlook.Waiting = p.movingBlockers(t)
-	}
-	for _, o := range outlooks {
-		if deadline := KarpenterDeadline(s, o.Node); o.End.IsZero() && deadline.Before(until) || deadline.Before(o.End) {
-			o.Deadline = deadline
-		}
+	p.tick()
+	outlooks := make([]*Outlook, len(travellers))
+	for i, t := range travellers {
+		outlooks[i] = p.conclude(t)
 	}
 	slices.SortFunc(outlooks, func(a, b *Outlook) int {
 		return cmp.Or(policy.FalseFirst(a.Turn == 0, b.Turn == 0), a.Turn-b.Turn, policy.FalseFirst(a.Policy == nil, b.Policy == nil),
@@ -93,81 +91,59 @@ func Project(s *snapshot.Snapshot, now, until time.Time, took func(*policy.Node)
 	return outlooks
 }
 
-func (p *projection) setOut() (outlooks []*Outlook) {
+func (p *projection) tick() {
+	p.step++
+	p.wake = time.Time{}
+	clear(p.shared)
+	clear(p.teams)
+}
+
+func (p *projection) setOut() (travellers []*traveller) {
 	byGrant := map[string]*traveller{}
+	// The search for room needs to know of every node whether it is empty.
 	for _, v := range p.verdicts {
+		if p.PodsUnknown {
+			v.class.empty = nil
+		}
 		p.claim(v)
 	}
-	p.findDeadlines()
+	slices.SortFunc(p.verdicts, inOrder)
 	for _, v := range p.verdicts {
-		t := &traveller{Verdict: v, outlook: &Outlook{Node: v.Node, Claim: v.Claim}}
-		outlooks = append(outlooks, t.outlook)
+		t := &traveller{Verdict: v, deadline: KarpenterDeadline(p.s, v.Node)}
+		t.outlook = Outlook{Node: v.Node, Policies: v.class.binding, Owner: v.class.age, Claim: v.Claim}
+		travellers = append(travellers, t)
 		if v.Grant != nil {
 			byGrant[v.Grant.Rotation] = t
-		} else if v.Policy != nil {
-			p.schedule(t)
+			continue
+		}
+		p.reviews = append(p.reviews, review{p.now, t})
+		if !t.deadline.IsZero() {
+			p.mortal = append(p.mortal, t)
 		}
 	}
-	slices.SortFunc(p.arrivals, func(a, b arrival) int { return b.at.Compare(a.at) })
+	slices.Reverse(p.reviews)
+	slices.SortFunc(p.mortal, func(a, b *traveller) int { return a.deadline.Compare(b.deadline) })
 	for _, g := range p.book.Grants {
-		t := cmp.Or(byGrant[g.Rotation], &traveller{outlook: &Outlook{}})
-		t.grant = g
-		p.turns++
-		o := t.outlook
-		o.InFlight, o.Turn, o.Start, o.End = true, p.turns, g.At.Time, p.now
-		if owner := p.rules.Node(g.Policy); owner != nil {
-			o.Policy, o.Trigger = owner, v1alpha1.Trigger(g.Trigger)
-			o.End = later(p.now, g.At.Add(p.took(owner)))
-		}
-		p.inFlight = append(p.inFlight, t)
+		t := cmp.Or(byGrant[g.Rotation], &traveller{})
+		t.outlook.InFlight, t.outlook.Policy, t.outlook.Trigger = true, p.rules.Node(g.Policy), v1alpha1.Trigger(g.Trigger)
+		p.fly(t, g)
 	}
-	return outlooks
+	return travellers
 }
 
-// schedule sorts a node's own blockers into those that pass and those that don't, and sets its arrivals.
-func (p *projection) schedule(t *traveller) {
-	own := func(overrides policy.Overrides) (stuck, passing []Blocker) {
-		all := slices.Concat(someoneElseHasIt(p.pass, t.Verdict), NodeProtection(t.Node, overrides), methodDoesNotFit(p.pass, t.Verdict), replacedAnEmptyNode(p.pass, t.Verdict))
-		empty := t.Trigger == v1alpha1.TriggerEmpty
-		all = append(all, podsHoldIt(p.pass, t.Verdict, judgeKey{t.Policy, overrides, empty}, nil)...)
-		if empty {
-			all = append(all, ignoredPodsDoNotFit(p.pass, t.Verdict, true)...)
+// fly enters a rotation that has its grant. One that has run over its time ends at once.
+func (p *projection) fly(t *traveller, g ledger.Grant) {
+	p.turns++
+	t.grant, t.left = g, true
+	o := &t.outlook
+	o.Turn, o.Start, o.End = p.turns, g.At.Time, p.now
+	if o.Policy != nil {
+		if end := o.Start.Add(max(p.Took(o.Policy), time.Second)); end.After(p.now) {
+			o.End = end
 		}
-		for _, b := range all {
-			if p.passes(b) {
-				passing = append(passing, b)
-			} else {
-				stuck = append(stuck, b)
-			}
-		}
-		return stuck, passing
 	}
-	o := t.outlook
-	o.Stuck, o.Passing = own(t.Policy.OverridesAt(t.Node.Born, p.now))
-	from, hard := later(t.At, p.book.Setbacks[t.Node.UID].Until.Time), t.Node.Born.Add(t.Policy.HardAfter)
-	if len(o.Stuck) > 0 {
-		if stuck, _ := own(t.Policy.Overrides); len(stuck) > 0 || t.Policy.HardAfter == 0 {
-			return
-		}
-		from = later(from, hard)
-	}
-	p.arrivals = append(p.arrivals, arrival{from, t})
-	if t.Policy.HardAfter > 0 && hard.After(from) {
-		p.arrivals = append(p.arrivals, arrival{hard, t})
-	}
-}
-
-func (p *projection) passes(b Blocker) bool {
-	switch b.Reason {
-	case JobPod, SurgeCapacity:
-		return true
-	case DoNotDisrupt:
-		return b.Pod != nil && (b.Pod.ProtectedFor > 0 || b.Pod.Owner.Kind == "Job")
-	case PodDisruptionBudget:
-		pdb := p.s.PDBs(b.Pod.Shape)[0]
-		return pdb.Stale || pdb.Desired < pdb.Expected
-	}
-	return false
+	p.wakeAt(o.End)
+	p.inFlight = append(p.inFlight, t)
 }
 
 // land ends the rotations whose time is up.
@@ -180,71 +156,84 @@ func (p *projection) land() {
 		p.book.Revoke(t.grant.Rotation)
 		for _, name := range t.grant.Charged {
 			p.book.Edit(ledger.NodeAccount(name), func(a *ledger.Account) { a.LastEnd = new(metav1.NewMicroTime(p.now)) })
-			if pool := p.pools[name]; pool != nil && t.grant.Trigger != string(v1alpha1.TriggerEmpty) {
+		}
+		if t.Verdict == nil {
+			return true
+		}
+		// A replacement takes the node's place in its pools, and offers the same room. An empty node gets none.
+		replaced := t.outlook.Trigger != v1alpha1.TriggerEmpty
+		t.Starts = !replaced
+		for _, pool := range t.class.pools {
+			if replaced {
 				pool.inService++
+			} else {
+				pool.joined--
 			}
 		}
 		return true
 	})
 }
 
-func (p *projection) arrive() {
-	joined := false
-	for len(p.arrivals) > 0 && p.passed(p.arrivals[len(p.arrivals)-1].at) {
-		t := p.arrivals[len(p.arrivals)-1].t
-		p.arrivals = p.arrivals[:len(p.arrivals)-1]
-		if t.Starts {
-			continue
-		}
-		if t.Trigger != v1alpha1.TriggerEmpty {
-			t.Claim = p.ageClaim(t.Node, t.Policy)
-			t.outlook.Claim = t.Claim
-		}
-		if !t.inLine {
-			p.line, t.inLine = append(p.line, t), true
-		} else {
-			p.waiting[t.situation]--
-		}
-		t.situation = p.situation(t.Verdict)
-		p.waiting[t.situation]++
-		joined = true
-	}
-	if joined {
-		slices.SortFunc(p.line, func(a, b *traveller) int { return inOrder(a.Verdict, b.Verdict) })
-	}
-}
-
 // depart starts what the planner's own checks let start.
 func (p *projection) depart() {
-	for i, open := 0, p.anyCanStart(); open && i < len(p.line); i++ {
-		t := p.line[i]
-		if len(p.fleetBlockers(t.situation)) > 0 || len(anotherZoneIsInFlight(p.pass, t.Verdict)) > 0 || len(teamWindowIsClosed(p.pass, t.Verdict)) > 0 {
-			continue
+	if len(p.mortal) > 0 && slices.ContainsFunc(p.line, func(t *traveller) bool {
+		return slices.ContainsFunc(t.ways, func(w *way) bool { return p.isClear(t, w) })
+	}) {
+		p.rankByDeadline()
+	}
+	before := p.turns
+	for _, t := range p.line {
+		for i := 0; i < len(t.ways) && !t.left; i++ {
+			if w := t.ways[i]; p.isClear(t, w) && p.hasRoom(t, w) {
+				t.Claim, t.outlook.Claim, t.outlook.Passing = w.Claim, w.Claim, w.passing
+				p.fly(t, p.start(t.Verdict))
+			}
 		}
-		t.grant = p.start(t.Verdict)
-		p.turns++
-		t.outlook.Turn, t.outlook.Start, t.outlook.End = p.turns, p.now, p.now.Add(max(p.took(t.Policy), time.Second))
-		p.wakeAt(t.outlook.End)
-		p.inFlight, p.line = append(p.inFlight, t), slices.Delete(p.line, i, i+1)
-		p.waiting[t.situation]--
-		i, open = i-1, p.anyCanStart()
+	}
+	if p.turns > before {
+		p.line = slices.DeleteFunc(p.line, func(t *traveller) bool { return t.left })
 	}
 }
 
-func (p *projection) anyCanStart() (can bool) {
-	for x, count := range p.waiting {
-		can = count > 0 && len(p.fleetBlockers(x)) == 0 || can
+// exactRanks is the number of deadlines up to which they are ranked before every start, as the planner
+// does. That takes quadratic time, so more are ranked that much less often.
+const exactRanks = 250
+
+// rankByDeadline moves the nodes that Karpenter would expire first to the front.
+func (p *projection) rankByDeadline() {
+	if p.ranked > 0 && p.turns+1-p.ranked < len(p.mortal)/exactRanks {
+		return
 	}
-	return can
+	p.ranked = p.turns + 1
+	p.mortal = slices.DeleteFunc(p.mortal, func(t *traveller) bool { return t.left })
+	all, wake := p.verdicts, p.wake
+	p.verdicts = make([]*Verdict, len(p.mortal))
+	for i, t := range p.mortal {
+		p.verdicts[i] = t.Verdict
+	}
+	for _, pool := range p.pools {
+		pool.AtRisk = nil
+	}
+	p.findDeadlines()
+	p.verdicts, p.wake = all, wake
+	slices.SortFunc(p.line, inLine)
 }
 
-func (p *projection) movingBlockers(t *traveller) []Blocker {
-	return slices.Concat(p.fleetBlockers(t.situation), anotherZoneIsInFlight(p.pass, t.Verdict), teamWindowIsClosed(p.pass, t.Verdict))
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+func (p *projection) conclude(t *traveller) *Outlook {
+	o := &t.outlook
+	if t.deadline.Before(cmp.Or(o.End, p.Until)) {
+		o.Deadline = t.deadline
 	}
-	return a
+	if t.left {
+		return o
+	}
+	o.Claim = t.Claim
+	for _, w := range t.ways {
+		if o.Stuck, o.Passing = w.stuck, w.passing; len(w.stuck) == 0 {
+			v := t.as(w)
+			o.Waiting = slices.Concat(p.fleetBlockers(w.situation), anotherZoneIsInFlight(p.pass, v), teamWindowIsClosed(p.pass, v))
+			break
+		}
+	}
+	return o
 }

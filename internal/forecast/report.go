@@ -1,0 +1,162 @@
+// Package forecast says when each node should go, and whether each policy's windows and budget keep up.
+// It is pure: a snapshot and a time go in.
+package forecast
+
+import "time"
+
+// Report is a forecast. Its JSON is public: fields are only ever added, times are in UTC, and no list is null.
+type Report struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	// Assumptions are sentences for people.
+	Assumptions []string `json:"assumptions"`
+	Policies    []Policy `json:"policies"`
+	// Nodes has every node outside the control plane. Those that start come first, in order of start.
+	Nodes []Node `json:"nodes"`
+	// DryRunNodes has what each dry-run policy would do to its nodes.
+	DryRunNodes []Node   `json:"dryRunNodes"`
+	Windows     []Window `json:"windows"`
+	Freezes     []Freeze `json:"freezes"`
+	Pauses      []Pause  `json:"pauses"`
+}
+
+// Policy is the forecast for one NodeRotationPolicy.
+type Policy struct {
+	Name   string `json:"name"`
+	DryRun bool   `json:"dryRun"`
+	// Cap is set for a policy that has no trigger, and only limits others.
+	Cap     bool    `json:"cap"`
+	Verdict Verdict `json:"verdict"`
+	// Summary gives the verdict and its cure in sentences.
+	Summary string `json:"summary"`
+	// Nodes counts those that it owns or, for a cap, matches.
+	Nodes int `json:"nodes"`
+	// Rotations counts those within the forecast, and Overdue the due nodes that are left at its end.
+	Rotations int `json:"rotations"`
+	Overdue   int `json:"overdue"`
+	// LongestWaitSeconds is the longest time from due to start among those rotations.
+	LongestWaitSeconds int64      `json:"longestWaitSeconds"`
+	RotationSeconds    int64      `json:"rotationSeconds"`
+	RotationSource     TimeSource `json:"rotationSource"`
+	// Capacity is set where the verdict is KeepsUp or FallsBehind.
+	Capacity *Capacity `json:"capacity,omitempty"`
+	Windows  []string  `json:"windows"`
+	// Openings are the times at which its windows are open, less the denies of caps on all of its nodes.
+	Openings []Span `json:"openings"`
+}
+
+// Verdict says whether a policy keeps up with its expireAfter.
+type Verdict string
+
+// The verdicts.
+const (
+	KeepsUp       Verdict = "KeepsUp"
+	FallsBehind   Verdict = "FallsBehind"
+	Invalid       Verdict = "Invalid"
+	NotApplicable Verdict = "NotApplicable" // it has no expireAfter, or no nodes
+)
+
+// TimeSource says where the length of a rotation came from.
+type TimeSource string
+
+// The sources.
+const (
+	FromFlag     TimeSource = "Flag"
+	FromHistory  TimeSource = "History"
+	FromEstimate TimeSource = "Estimate"
+)
+
+// Capacity sets the work of one expireAfter against the room for it.
+type Capacity struct {
+	ExpireAfterSeconds int64 `json:"expireAfterSeconds"`
+	// Measured is the stretch of whole weeks from which the figures are scaled.
+	Measured Span `json:"measured"`
+	// HoursOpen is time on the clock. The other two add up rotations, also those that run side by side.
+	HoursOpen         float64 `json:"hoursOpen"`
+	HoursNeeded       float64 `json:"hoursNeeded"`
+	HoursAvailable    float64 `json:"hoursAvailable"`
+	RotationsNeeded   int     `json:"rotationsNeeded"`
+	RotationsPossible int     `json:"rotationsPossible"`
+	MaxConcurrent     int     `json:"maxConcurrent"`
+	// MaxConcurrentNeeded is the smallest that keeps up. It is absent if none does, and LimitedBy says why.
+	MaxConcurrentNeeded int     `json:"maxConcurrentNeeded,omitempty"`
+	LimitedBy           []Limit `json:"limitedBy"`
+}
+
+// Limit is a field of a policy, such as "budget.maxPerWindow" or "windows".
+type Limit struct {
+	Policy string `json:"policy"`
+	Field  string `json:"field"`
+}
+
+// Node is the forecast for one node.
+type Node struct {
+	Name    string `json:"name"`
+	State   State  `json:"state"`
+	Policy  string `json:"policy,omitempty"`
+	Trigger string `json:"trigger,omitempty"`
+	// Due is the start of the forecast for a node that a person has asked to rotate.
+	Due   time.Time `json:"due,omitzero"`
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
+	// KarpenterDeadline is set if Karpenter would expire the node before a rotation has ended.
+	KarpenterDeadline time.Time `json:"karpenterDeadline,omitzero"`
+	// Blockers hold the node at the end of the forecast.
+	Blockers []Blocker `json:"blockers"`
+	// AssumedToClear has the blockers that are taken to be gone by the node's turn.
+	AssumedToClear []Blocker `json:"assumedToClear"`
+}
+
+// State is what becomes of a node within the forecast.
+type State string
+
+// The states.
+const (
+	Rotating       State = "Rotating"       // its rotation has already begun
+	Planned        State = "Planned"        // it starts within the forecast
+	Waiting        State = "Waiting"        // it is due, but its turn doesn't come
+	Held           State = "Held"           // it is due, and more windows or budget would not help
+	KarpenterFirst State = "KarpenterFirst" // Karpenter expires it before it starts
+	NotDue         State = "NotDue"
+	Unmanaged      State = "Unmanaged" // no policy owns it
+)
+
+// Blocker is one reason why a node waits.
+type Blocker struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Cure    string `json:"cure"`
+}
+
+// Span includes its start and excludes its end. It may reach beyond the forecast.
+type Span struct {
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+}
+
+// Window is one MaintenanceWindow, taken by itself.
+type Window struct {
+	Name     string `json:"name"`
+	Problem  string `json:"problem,omitempty"`
+	Openings []Span `json:"openings"`
+}
+
+// Freeze is a stretch in which one deny entry is active.
+type Freeze struct {
+	// Name is "window/entry".
+	Name string `json:"name"`
+	Span
+	Recurring bool `json:"recurring"`
+	// Policies are those with a node that it binds, team windows aside.
+	Policies []string `json:"policies"`
+}
+
+// Pause is a DisruptionPause that is in force for nodes.
+type Pause struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+	// Until is absent if it lasts until it is deleted.
+	Until time.Time `json:"until,omitzero"`
+	// Policies are those with a node that it holds.
+	Policies []string `json:"policies"`
+}
