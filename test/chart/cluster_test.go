@@ -1,18 +1,17 @@
 package chart
 
 import (
-	"context"
 	"strings"
 	"testing"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/ebbtide-dev/ebbtide/test/cluster"
+	"github.com/ebbtide-dev/ebbtide/test/harness"
 )
 
-// site is the one cluster that these tests share.
+// site is the one cluster that these tests share. Unlike the harness's, it starts with no CRDs.
 type site struct{ *cluster.Cluster }
+
+func (s site) in(t *testing.T) *harness.Env { return &harness.Env{Cluster: s.Cluster, T: t} }
 
 func TestOnACluster(t *testing.T) {
 	c, err := cluster.Start(t.Context(), cluster.Options{})
@@ -47,9 +46,7 @@ func TestOnACluster(t *testing.T) {
 
 func (s site) kubectl(t *testing.T, command string) string {
 	t.Helper()
-	out, err := s.Kubectl(t.Context(), "", strings.Fields(command)...)
-	must(t, err)
-	return strings.TrimSpace(out)
+	return strings.TrimSpace(s.in(t).Kubectl(strings.Fields(command)...))
 }
 
 func (s site) apply(t *testing.T, manifests string) {
@@ -63,16 +60,5 @@ func (s site) expect(t *testing.T, command, want string) {
 	t.Helper()
 	if got := strings.Join(strings.Fields(s.kubectl(t, command)), " "); got != want {
 		t.Errorf("kubectl %s: got %q, want %q", command, got, want)
-	}
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		t.Fatal(last)
 	}
 }

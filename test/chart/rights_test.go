@@ -144,7 +144,7 @@ func (s site) installRoles(t *testing.T, release, values string) {
 func (s site) judge(t *testing.T, user, own string, asked, held sets.Set[right]) {
 	t.Helper()
 	// New roles reach the authorizer, and aggregated ones their targets, a moment later.
-	eventually(t, func() error {
+	s.in(t).Eventually("the rights are as listed", func() error {
 		var wrong []string
 		for r := range asked {
 			if got := s.allows(t, user, own, r); got != slices.ContainsFunc(held.UnsortedList(), func(h right) bool { return h.implies(r) }) {

@@ -30,7 +30,7 @@ spec:
 
 // KWOK runs no containers, so the test runs each pod's arguments under the pod's ServiceAccount.
 func (s site) operateAndUninstall(t *testing.T) {
-	program := buildEbbtide(t)
+	program := s.in(t).Binary()
 	controller := s.startController(t, program)
 	s.kubectl(t, "create serviceaccount on-call -n "+namespace)
 	onCall := s.kubeconfigOf(t, "on-call")
@@ -38,9 +38,9 @@ func (s site) operateAndUninstall(t *testing.T) {
 	run(t, program, onCall, "resume", "drill")
 
 	s.apply(t, strandingPolicy)
-	eventually(t, func() error {
+	s.in(t).Eventually("the node is drained", func() error {
 		if s.node(t, "old").Labels[v1alpha1.LabelDrained] != "true" {
-			return fmt.Errorf("the node is not drained; the controller says:\n%s", controller.Log())
+			return fmt.Errorf("the controller says:\n%s", controller.Log())
 		}
 		return nil
 	})
@@ -91,10 +91,10 @@ func (s site) uninstall(t *testing.T, program string) {
 		done <- err
 	}()
 	var pods corev1.PodList
-	eventually(t, func() error {
+	s.in(t).Eventually("the hook runs", func() error {
 		must(t, s.Client.List(t.Context(), &pods, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/component": "release"}))
 		if len(pods.Items) == 0 || pods.Items[0].Status.Phase != corev1.PodRunning {
-			return errors.New("the hook has no running pod")
+			return errors.New("it has no running pod")
 		}
 		return nil
 	})
@@ -125,14 +125,4 @@ func run(t *testing.T, program, kubeconfig string, args ...string) string {
 		t.Fatalf("ebbtide %s: %v: %s", strings.Join(args, " "), err, out)
 	}
 	return string(out)
-}
-
-func buildEbbtide(t *testing.T) string {
-	program := t.TempDir() + "/ebbtide"
-	build := exec.Command("go", "build", "-o", program, "./cmd/ebbtide")
-	build.Dir = cluster.Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	return program
 }

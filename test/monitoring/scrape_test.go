@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/ebbtide-dev/ebbtide/test/cluster"
+	"github.com/ebbtide-dev/ebbtide/test/harness"
 )
 
 var (
@@ -71,18 +71,18 @@ func TestQueriesRunAgainstTheRealController(t *testing.T) {
 		awaitSeries(t, server, query{expr: happened})
 	}
 
-	panels := dashboardQueries(t)
-	for _, q := range panels {
+	queries := dashboardQueries(t)
+	for _, q := range queries {
 		awaitSeries(t, server, q)
 	}
 	for _, a := range alerts(t) {
 		_, _, err := server.Query(t.Context(), a.Expr, time.Time{})
 		must(t, err)
-		panels = append(panels, query{expr: a.Expr})
+		queries = append(queries, query{expr: a.Expr})
 		// An alert is mostly silent, so its labels are sought on its metric.
 		awaitSeries(t, server, query{metricName.FindString(a.Expr), a.Annotations["description"]})
 	}
-	for _, q := range panels {
+	for _, q := range queries {
 		for _, name := range metricName.FindAllString(q.expr, -1) {
 			awaitSeries(t, server, query{expr: name})
 		}
@@ -109,47 +109,21 @@ func awaitSeries(t *testing.T, server prometheus.API, q query) {
 	}
 }
 
-// scrapeController sets the controller to work under config/rbac, and returns the Prometheus that watches it.
+// scrapeController sets the controller to work, and returns the Prometheus that watches it.
 func scrapeController(t *testing.T) prometheus.API {
-	ctx := t.Context()
-	program := t.TempDir() + "/ebbtide"
-	if out, err := exec.Command("go", "build", "-o", program, "../../cmd/ebbtide").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	c, err := cluster.Start(ctx, cluster.Options{})
-	must(t, err)
-	t.Cleanup(c.Stop)
-	kubectl := func(command string) {
-		_, err := c.Kubectl(ctx, "", strings.Fields(command)...)
-		must(t, err)
-	}
-	must(t, c.InstallCRDs(ctx, "../../config/crd"))
-	kubectl("apply -k ../../config/rbac")
-
-	must(t, c.AddNode(ctx, cluster.Node{Name: "old"}))
-	kubectl("create deployment web --image=web")
-	kubectl("rollout status deployment/web --timeout=2m")
-	must(t, c.AddNode(ctx, cluster.Node{Name: "spare"}))
+	e := harness.New(t)
+	must(t, e.AddNode(t.Context(), cluster.Node{Name: "old"}))
+	e.Kubectl("create", "deployment", "web", "--image=web")
+	e.Kubectl("rollout", "status", "deployment/web", "--timeout=2m")
+	must(t, e.AddNode(t.Context(), cluster.Node{Name: "spare"}))
 	for _, pod := range []string{"finished", "waiting"} {
-		kubectl("run " + pod + ` --image=work --restart=Never --overrides={"spec":{"nodeName":"spare"}} --annotations=` + cluster.RunFor + "=1ms")
+		e.Kubectl("run", pod, "--image=work", "--restart=Never", `--overrides={"spec": {"nodeName": "spare"}}`, "--annotations="+cluster.RunFor+"=1ms")
 	}
-	kubectl("apply -f testdata/scene.yaml")
+	e.Kubectl("apply", "-f", "testdata/scene.yaml")
 
-	kubeconfig, err := c.ServiceAccountKubeconfig(ctx, "ebbtide-system", "ebbtide", "")
-	must(t, err)
-	metrics, err := cluster.FreeAddress()
-	must(t, err)
-	controller, err := c.Run("ebbtide", program, nil, "run", "--kubeconfig", kubeconfig, "--namespace", "ebbtide-system",
-		"--leader-elect", "--metrics-bind-address", metrics, "--health-probe-bind-address", "0")
-	must(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(controller.Log())
-		}
-	})
-
-	server, err := c.StartPrometheus(ctx, cluster.Prometheus{RuleFiles: []string{alertsFile}, Config: fmt.Sprintf(
-		"global: {scrape_interval: 1s, evaluation_interval: 1s}\nscrape_configs: [{job_name: ebbtide, static_configs: [{targets: [%q]}]}]", metrics)})
+	target := strings.TrimPrefix(e.StartController("--leader-elect").MetricsURL, "http://")
+	server, err := e.StartPrometheus(t.Context(), cluster.Prometheus{RuleFiles: []string{alertsFile}, Config: fmt.Sprintf(
+		"global: {scrape_interval: 1s, evaluation_interval: 1s}\nscrape_configs: [{job_name: ebbtide, static_configs: [{targets: [%q]}]}]", target)})
 	must(t, err)
 	connection, err := api.NewClient(api.Config{Address: server.URL})
 	must(t, err)

@@ -11,12 +11,9 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "ebbtide.selector" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
-      annotations:
-        {{- /* The controller decides at its start what it may watch, so new rights need new pods. */}}
-        checksum/features: {{ include "ebbtide.features" . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "ebbtide.name" . }}
       {{- include "ebbtide.podSettings" . | nindent 6 }}

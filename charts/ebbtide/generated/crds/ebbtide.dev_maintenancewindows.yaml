@@ -85,6 +85,10 @@ spec:
                           self.endsWith(u))
                       - message: must be longer than zero
                         rule: '!(self in [''0s'', ''0m'', ''0h'', ''0d'', ''0w''])'
+                      - message: must be at most 100 years, with the largest unit
+                          first
+                        rule: type(self) != string || size(self) <= 6 || !(self.endsWith('d')
+                          || self.endsWith('w'))
                     end:
                       description: The end of a dated interval, in the same forms.
                         A date includes that whole day.
@@ -150,6 +154,10 @@ spec:
                           self.endsWith(u))
                       - message: must be longer than zero
                         rule: '!(self in [''0s'', ''0m'', ''0h'', ''0d'', ''0w''])'
+                      - message: must be at most 100 years, with the largest unit
+                          first
+                        rule: type(self) != string || size(self) <= 6 || !(self.endsWith('d')
+                          || self.endsWith('w'))
                     end:
                       description: The end of a dated interval, in the same forms.
                         A date includes that whole day.

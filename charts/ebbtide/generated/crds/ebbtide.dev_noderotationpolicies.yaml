@@ -801,8 +801,7 @@ spec:
                   description: QueuedNode is a due node.
                   properties:
                     blockers:
-                      description: Up to five reasons why it waits. In a dry run,
-                        none means that it would start now.
+                      description: Up to five reasons why it waits.
                       items:
                         description: Blocker is one reason why work waits.
                         properties:

@@ -186,9 +186,6 @@ spec:
                 description: When the current phase began.
                 format: date-time
                 type: string
-              providerID:
-                description: The node's provider ID.
-                type: string
               reason:
                 description: Why it stopped, in one word.
                 type: string
@@ -219,6 +216,10 @@ spec:
                     - message: must be at most 100 years
                       rule: type(self) != string || !self.matches('^[0-9]{5,}(w|[0-9]d)')
                 type: object
+              resumedAt:
+                description: When it went on, after waiting for protected pods.
+                format: date-time
+                type: string
               retire:
                 description: The policy's retire settings when the drain ended, so
                   that a later edit cannot strand the node.
@@ -274,6 +275,10 @@ spec:
                   rule: (self.method == 'Job') == has(self.cronJob)
                 - message: kubeconfigSecretRef is only for the method ClusterAPI
                   rule: self.method == 'ClusterAPI' || !has(self.kubeconfigSecretRef)
+              retireRequestedAt:
+                description: When the request to retire the node had been made.
+                format: date-time
+                type: string
               startedAt:
                 description: When it started.
                 format: date-time

@@ -78,6 +78,7 @@ spec:
               type: object
             description: What each policy has used, by kind and name.
             type: object
+            x-kubernetes-map-type: atomic
           apiVersion:
             description: |-
               APIVersion defines the versioned schema of this representation of an object.
@@ -195,6 +196,7 @@ spec:
               type: object
             description: The nodes whose last rotation stopped short, by UID.
             type: object
+            x-kubernetes-map-type: atomic
         type: object
         x-kubernetes-validations:
         - message: the only Ledger is named ebbtide
