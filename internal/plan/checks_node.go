@@ -89,6 +89,8 @@ func (p *pass) cronJobIsUnusable(name, field string) []Blocker {
 	switch suspended, found := p.s.Suspended[name]; {
 	case name == "" || suspended:
 		return nil
+	case p.s.Unseen["CronJob"] != "" && p.s.Ledger.ControllerNamespace == "":
+		return nil // Where to look is not known yet, which ledgerIsNotReady says.
 	case p.s.Unseen["CronJob"] != "":
 		return block(CannotRetire, "CronJobs cannot be listed: "+p.s.Unseen["CronJob"], "grant the right (chart value features.jobs)")
 	case !found:

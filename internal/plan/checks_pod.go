@@ -51,8 +51,11 @@ func clusterAPISteersIt(j *Judge, shape *snapshot.Shape, f *finding) {
 
 func jobIsRunning(j *Judge, shape *snapshot.Shape, f *finding) {
 	if shape.Owner.Kind == "Job" && !j.policy.Drain.EvictJobs {
-		j.liftable(f, &f.protections, Blocker{Reason: JobPod, Cause: "belongs to the running Job " + shape.Owner.Name,
-			Cure: "wait for it to finish, or set drain.jobPods: Evict or drain.protectedPods: Wait"})
+		cure := "wait for it to finish, or set drain.jobPods: Evict"
+		if !j.policy.Drain.Wait {
+			cure += " or drain.protectedPods: Wait"
+		}
+		j.liftable(f, &f.protections, Blocker{Reason: JobPod, Cause: "belongs to the running Job " + shape.Owner.Name, Cure: cure})
 	}
 }
 

@@ -166,10 +166,15 @@ func ruleChange(object policy.Object) Change {
 	return Change{Kind: NodeRulesChanged}
 }
 
+// sameSpec looks at the spec itself, since a copy that was edited in a file keeps its generation.
+func sameSpec(a, b policy.Object) bool {
+	spec := func(object policy.Object) reflect.Value { return reflect.ValueOf(object).Elem().FieldByName("Spec") }
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && reflect.DeepEqual(spec(a).Interface(), spec(b).Interface())
+}
+
 func (s *Snapshot) putRule(object policy.Object, now time.Time) Change {
 	key := ruleKey(object)
-	// A manifest from a file has no generation, and always counts as an edit.
-	if old, ok := s.versions[key]; ok && old.latest.GetUID() == object.GetUID() && object.GetGeneration() > 0 && old.latest.GetGeneration() == object.GetGeneration() {
+	if old, ok := s.versions[key]; ok && sameSpec(old.latest, object) {
 		s.versions[key] = version{object, old.edited}
 		return Change{}
 	}
