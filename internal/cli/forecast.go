@@ -64,6 +64,7 @@ func (f *forecastFlags) run(ctx context.Context, e *env) error {
 		return fmt.Errorf("--time-zone: %q is not an IANA zone name, such as Europe/Berlin or UTC", f.zone)
 	}
 	// Empty timers count from when the objects are read, which has to be the forecast's start.
+	defer func(clock func() time.Time) { e.now = clock }(e.now)
 	e.now = func() time.Time { return options.Now }
 	s := snapshot.New(options.Now)
 	isDump, err := e.loadFiles(s, *f.files)

@@ -18,6 +18,12 @@ import (
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
+var paceSentences = map[TimeSource]string{
+	FromFlag:     "A rotation takes as long as --rotation-time says (%s).",
+	FromHistory:  "A rotation takes as long as the median of its policy's recent ones (%s).",
+	FromEstimate: "With too little history and no --rotation-time, a rotation takes drain.estimate (%s).",
+}
+
 // assumptions gives those that bear on this forecast.
 func (b *builder) assumptions() (all []string) {
 	add := func(applies bool, sentence string) {
@@ -25,25 +31,25 @@ func (b *builder) assumptions() (all []string) {
 			all = append(all, sentence)
 		}
 	}
-	byPace, dry := map[string][]string{}, []string{}
+	var dry []string
 	for _, p := range b.Policies {
-		if pace := b.paces[p.Name]; !p.Cap {
-			text := schedule.FormatDuration(pace.took) + map[TimeSource]string{
-				FromFlag:     " (--rotation-time)",
-				FromHistory:  fmt.Sprintf(" (the median of the last %d)", pace.samples),
-				FromEstimate: " (drain.estimate, for want of a history; --rotation-time sets it)",
-			}[pace.source]
-			byPace[text] = append(byPace[text], p.Name)
-		}
 		if p.DryRun && !p.Cap {
 			dry = append(dry, p.Name)
 		}
 	}
-	for _, text := range slices.Sorted(maps.Keys(byPace)) {
-		add(true, "Under "+plan.Some(byPace[text])+", a rotation takes "+text+".")
+	for _, source := range []TimeSource{FromFlag, FromHistory, FromEstimate} {
+		var paces []string
+		for _, p := range b.Policies {
+			if pace := b.paces[p.Name]; !p.Cap && pace.source == source {
+				paces = append(paces, p.Name+" "+schedule.FormatDuration(pace.took))
+			}
+		}
+		add(len(paces) > 0, fmt.Sprintf(paceSentences[source], plan.Some(paces)))
 	}
+	add(slices.ContainsFunc(b.Policies, func(p Policy) bool { return p.Capacity != nil }),
+		"The verdicts count the coming weeks' freezes. Only the dates count pauses, team windows and pods.")
 	add(true, "Every rotation succeeds, pods stay where they are, and no policy, window or pause is changed.")
-	add(true, "Each node is listed once: its replacement counts in the keep-up verdict, but gets no date.")
+	add(true, "Each node is listed once: its replacement counts in the verdict, but gets no date.")
 	add(len(dry) > 0, "A dry run ("+plan.Some(dry)+") rotates nothing. Its dates show what it would do if it were real and outranked the other policies.")
 	add(some(b.rules, func(p *policy.Node) bool { return len(p.Object.Spec.Gates) > 0 }), "Health gates are clear whenever a node's turn comes.")
 	add(some(b.rules, func(p *policy.Node) bool { return p.Empty != nil }), "Nodes that are empty now stay empty, and no others become so.")

@@ -37,9 +37,8 @@ type Options struct {
 
 // pace is how long a policy's rotations take.
 type pace struct {
-	took    time.Duration
-	source  TimeSource
-	samples int
+	took   time.Duration
+	source TimeSource
 }
 
 type builder struct {
@@ -106,7 +105,7 @@ func paceOf(s *snapshot.Snapshot, p *policy.Node, given time.Duration) pace {
 	}
 	slices.Sort(lengths)
 	n := len(lengths)
-	return pace{max((lengths[(n-1)/2]/2 + lengths[n/2]/2).Round(time.Second), time.Second), FromHistory, n}
+	return pace{max((lengths[(n-1)/2]/2 + lengths[n/2]/2).Round(time.Second), time.Second), FromHistory}
 }
 
 func (b *builder) nodes(outlooks []*plan.Outlook) []Node {

@@ -22,6 +22,7 @@ type load struct {
 	nodes, aging int
 	// Of the budgets, common binds every one of its nodes.
 	budgets, common []*budget
+	own             *budget
 	from            time.Time
 	horizon         time.Duration
 	// measured and open are set by measure.
@@ -32,7 +33,7 @@ type load struct {
 // budget is one policy's limits, as they bear on a load.
 type budget struct {
 	*policy.Node
-	// matched counts its nodes. Of them, down are out of service, and the others are the load's.
+	// matched counts its nodes. Of them, down are out of service, and ours and aging are the load's.
 	matched, down, ours, aging int
 	// demand is how many rotations it must let through in each expireAfter of the load's owner.
 	demand float64
@@ -41,7 +42,8 @@ type budget struct {
 
 func (b *builder) newLoad(owner *policy.Node, outlooks []*plan.Outlook) *load {
 	l := &load{owner: owner, took: b.paces[owner.Name].took, from: b.From, horizon: b.To.Sub(b.From)}
-	all := map[*policy.Node]*budget{owner: {Node: owner, zones: map[string]int{}}}
+	l.own = &budget{Node: owner, zones: map[string]int{}}
+	all := map[*policy.Node]*budget{owner: l.own}
 	for _, o := range outlooks {
 		aging := one(o.Owner == owner)
 		ours := one(aging > 0 || ownerOf(o) == owner || owner.IsCap() && slices.Contains(o.Policies, owner))

@@ -28,16 +28,9 @@ func (l *load) judge() (Verdict, *Capacity, string) {
 		HoursAvailable:  hundredths(float64(possible) * l.took.Hours()),
 		RotationsNeeded: l.aging, RotationsPossible: possible, LimitedBy: []Limit{},
 	}
-	for _, each := range l.common {
-		if each.Node == l.owner {
-			c.MaxConcurrent = each.Limits.Of(each.matched).Concurrent
-		}
-	}
 	// Beyond one slot for each node that the policy matches, more make no difference.
-	most := 0
-	for _, each := range l.budgets {
-		most = max(most, each.matched)
-	}
+	most := l.own.matched
+	c.MaxConcurrent = l.owner.Limits.Of(most).Concurrent
 	if n := 1 + sort.Search(most, func(i int) bool { return l.possible(whatIf{concurrent: budgets.Count(i + 1)}) >= l.aging }); n <= most {
 		c.MaxConcurrentNeeded = n
 	} else {
@@ -52,7 +45,7 @@ func (l *load) judge() (Verdict, *Capacity, string) {
 	case possible >= l.aging:
 		return KeepsUp, c, summary
 	case c.MaxConcurrentNeeded > 0:
-		return FallsBehind, c, fmt.Sprintf("%s maxConcurrent %d would keep up.", summary, c.MaxConcurrentNeeded)
+		return FallsBehind, c, fmt.Sprintf("%s It would keep up with maxConcurrent %d.", summary, c.MaxConcurrentNeeded)
 	}
 	var limits []string
 	for _, limit := range c.LimitedBy {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -203,5 +204,20 @@ func TestProjectionTellsPassingBlockersFromLastingOnes(t *testing.T) {
 				t.Errorf("start %v, passing %v, stuck %v", o.Start, o.Passing, o.Stuck)
 			}
 		})
+	}
+}
+
+func TestProjectionKeepsANodeForIgnoredPods(t *testing.T) {
+	f := fleettest.New(t)
+	f.Policy("a", "allNodes: true", "windows: [always]", "empty: {after: 10m}", "retire: {method: External}")
+	for _, name := range []string{"first", "second"} {
+		f.Node(name, time.Hour, func(n *corev1.Node) {
+			n.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("10")}
+		})
+		f.Pod(name, func(p *corev1.Pod) { p.Annotations[v1alpha1.AnnotationIgnoreForEmpty] = "true" })
+	}
+	got := plan.Project(f.Snapshot, plan.Scenario{From: fleettest.Now, Until: fleettest.Now.Add(projectionSpan), Took: projectedLength})
+	if got[0].Turn != 1 || got[1].Turn != 0 || !plan.Has(got[1].Stuck, plan.NoRoom) {
+		t.Errorf("one node should go, and the other stay for its pods: %+v, %+v", got[0], got[1])
 	}
 }

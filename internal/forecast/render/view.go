@@ -133,7 +133,9 @@ func (v View) note(n forecast.Node) string {
 	switch {
 	case !n.KarpenterDeadline.IsZero():
 		return "Karpenter expires it " + v.when(n.KarpenterDeadline)
-	case len(n.Blockers) > 1 && n.State == forecast.Held:
+	case len(n.Blockers) > 0 && n.State == forecast.Waiting:
+		return "still waiting at the end, when " + text(n.Blockers[0].Message)
+	case len(n.Blockers) > 1:
 		return fmt.Sprintf("%s (and %d more)", text(n.Blockers[0].Message), len(n.Blockers)-1)
 	case len(n.Blockers) > 0:
 		return text(n.Blockers[0].Message)
