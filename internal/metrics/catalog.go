@@ -28,7 +28,7 @@ var (
 
 	nodesDue          = define("gauge", "nodes_due", "Nodes that are due and have not started.", "policy")
 	nodesBlocked      = define("gauge", "nodes_blocked", "Due nodes that wait for that reason. One node can count under several.", "policy", "reason")
-	oldestOverdue     = define("gauge", "node_oldest_overdue_seconds", "How long the longest-waiting node has been due.", "policy")
+	oldestOverdue     = define("gauge", "node_oldest_overdue_seconds", "How long the longest-waiting node has been due. 0 for a dry run.", "policy")
 	karpenterDeadline = define("gauge", "nodes_karpenter_deadline", "Nodes that Karpenter would expire before Ebbtide can rotate them.", "policy")
 	budgetRemaining   = define("gauge", "budget_remaining", "How many more rotations the budget would let start. Absent if it sets no limit.", "policy")
 	inFlight          = define("gauge", "rotations_in_flight", "Rotations that are charged to the policy.", "policy")

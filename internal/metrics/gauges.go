@@ -135,7 +135,7 @@ func (s scrape) pool(rules *policy.Rules, pool *plan.Pool, oldest time.Duration)
 	name := pool.Policy.Name
 	var overdue time.Duration
 	for _, v := range pool.Queue {
-		if !v.At.IsZero() {
+		if !v.At.IsZero() && !pool.Policy.DryRun {
 			overdue = max(overdue, s.now.Sub(v.At))
 		}
 	}

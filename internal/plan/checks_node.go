@@ -101,7 +101,7 @@ func (p *pass) cronJobIsUnusable(name, field string) []Blocker {
 
 // replacedAnEmptyNode stops a loop: whatever launched this node would launch another.
 func replacedAnEmptyNode(p *pass, v *Verdict) []Blocker {
-	if v.Trigger != v1alpha1.TriggerEmpty || p.s.Used(v.Node) || !p.account(p.pools[v.Policy.Name]).IsRefill(v.Node.Born) {
+	if v.Trigger != v1alpha1.TriggerEmpty || p.s.Used(v.Node, v.Policy) || !p.account(p.pools[v.Policy.Name]).IsRefill(v.Node.Born) {
 		return nil
 	}
 	return block(JustLaunched, "the node came just after an empty one was removed, and has run no work since, so it would be replaced again",

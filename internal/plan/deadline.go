@@ -27,19 +27,22 @@ func KarpenterDeadline(s *snapshot.Snapshot, n *snapshot.Node) time.Time {
 func (p *pass) findDeadlines() {
 	byOwner := map[*policy.Node][]*Verdict{}
 	for _, v := range p.verdicts {
-		if owner := v.class.age; owner != nil && v.Grant == nil {
-			if v.Deadline = KarpenterDeadline(p.s, v.Node); !v.Deadline.IsZero() {
-				byOwner[owner] = append(byOwner[owner], v)
-			}
+		if owner := v.class.age; owner != nil && v.Grant == nil && !KarpenterDeadline(p.s, v.Node).IsZero() {
+			byOwner[owner] = append(byOwner[owner], v)
 		}
 	}
 	for owner, verdicts := range byOwner {
+		// Turns go in the order that the queue would have without deadlines.
 		slices.SortFunc(verdicts, func(a, b *Verdict) int {
-			return cmp.Or(a.Deadline.Compare(b.Deadline), cmp.Compare(a.Node.Name, b.Node.Name))
+			if a.Due && b.Due {
+				return inOrder(a, b)
+			}
+			return cmp.Or(policy.FalseFirst(!a.Due, !b.Due), a.At.Compare(b.At), cmp.Compare(a.Node.Name, b.Node.Name))
 		})
 		pool := p.pools[owner.Name]
 		turns := p.newTurns(pool)
 		for _, v := range verdicts {
+			v.Deadline = KarpenterDeadline(p.s, v.Node)
 			end, ok := time.Time{}, false
 			if v.Policy != nil {
 				end, ok = turns.take(v.At, v.Deadline)
@@ -49,9 +52,14 @@ func (p *pass) findDeadlines() {
 				continue
 			}
 			// The slack can only shrink as fast as time passes, or all at once when a window closes.
-			p.wakeAt(p.now.Add(max(v.Deadline.Sub(end), time.Minute)))
+			limit := v.Deadline
+			if closes := turns.open.End; !closes.IsZero() && closes.Before(limit) {
+				limit = closes
+			}
+			p.wakeAt(p.now.Add(max(limit.Sub(end), time.Minute)))
 			v.Deadline = time.Time{}
 		}
+		slices.SortStableFunc(pool.AtRisk, func(a, b *Verdict) int { return a.Deadline.Compare(b.Deadline) })
 	}
 }
 

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +21,8 @@ type room struct {
 	// promised has, by node, the pods for which earlier rotations count on it.
 	promised map[string][]*snapshot.Pod
 	free     map[string]snapshot.Resources
-	homeless map[*snapshot.Shape]bool
+	// homeless has, for a shape that found no place, the one node that was not tried.
+	homeless map[*snapshot.Shape]*Verdict
 	searches int
 }
 
@@ -47,10 +47,10 @@ func ignoredPodsDoNotFit(p *pass, v *Verdict, decisive bool) []Blocker {
 }
 
 func newRoom(p *pass) *room {
-	r := &room{s: p.s, promised: map[string][]*snapshot.Pod{}, free: map[string]snapshot.Resources{}, homeless: map[*snapshot.Shape]bool{}}
+	r := &room{s: p.s, promised: map[string][]*snapshot.Pod{}, free: map[string]snapshot.Resources{}, homeless: map[*snapshot.Shape]*Verdict{}}
 	var leaving []*Verdict
 	for _, v := range p.verdicts {
-		if v.Grant == nil && p.s.OutOfService(v.Node) == "" {
+		if r.takesPods(v) {
 			r.targets = append(r.targets, v)
 		} else if v.Grant != nil && v.Grant.Trigger == string(v1alpha1.TriggerEmpty) {
 			leaving = append(leaving, v)
@@ -66,6 +66,8 @@ func newRoom(p *pass) *room {
 	}
 	return r
 }
+
+func (r *room) takesPods(v *Verdict) bool { return v.Grant == nil && r.s.OutOfService(v.Node) == "" }
 
 // movers gives the pods that would need a place elsewhere, the largest first.
 func movers(s *snapshot.Snapshot, n *snapshot.Node) (pods []*snapshot.Pod) {
@@ -85,11 +87,12 @@ func movers(s *snapshot.Snapshot, n *snapshot.Node) (pods []*snapshot.Pod) {
 func (r *room) place(from *Verdict, pods []*snapshot.Pod) (placed map[string][]*snapshot.Pod, stuck *snapshot.Pod) {
 	placed = map[string][]*snapshot.Pod{}
 	for _, pod := range pods {
-		if r.homeless[pod.Shape] {
-			return placed, pod
+		targets, untried := r.targets, r.homeless[pod.Shape]
+		if untried != nil {
+			targets = slices.DeleteFunc([]*Verdict{untried}, func(v *Verdict) bool { return !r.takesPods(v) })
 		}
 		mover := fit.NewMover(r.s, pod, from.Node)
-		i := slices.IndexFunc(r.targets, func(to *Verdict) bool {
+		i := slices.IndexFunc(targets, func(to *Verdict) bool {
 			if to == from || to.Starts {
 				return false
 			}
@@ -100,10 +103,12 @@ func (r *room) place(from *Verdict, pods []*snapshot.Pod) (placed map[string][]*
 			return mover.Fits(to.Node, r.free[name], slices.Concat(r.promised[name], placed[name]))
 		})
 		if i < 0 {
-			r.homeless[pod.Shape] = len(placed) == 0 && !mover.BoundToDomain()
+			if untried == nil && len(placed) == 0 && !mover.BoundToDomain() {
+				r.homeless[pod.Shape] = from
+			}
 			return placed, pod
 		}
-		placed[r.targets[i].Node.Name] = append(placed[r.targets[i].Node.Name], pod)
+		placed[targets[i].Node.Name] = append(placed[targets[i].Node.Name], pod)
 	}
 	return placed, nil
 }
@@ -111,7 +116,7 @@ func (r *room) place(from *Verdict, pods []*snapshot.Pod) (placed map[string][]*
 // reserve keeps room for the pods of a node that is going.
 func (r *room) reserve(v *Verdict) {
 	placed, _ := r.place(v, movers(r.s, v.Node))
-	for name := range maps.Keys(placed) {
-		r.promised[name] = append(r.promised[name], placed[name]...)
+	for name, pods := range placed {
+		r.promised[name] = append(r.promised[name], pods...)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
 )
 
@@ -12,8 +13,6 @@ type host struct {
 	name string
 	pods []*Pod
 	seen time.Time
-	// used is whether a pod that could count as work has been seen here.
-	used bool
 	// busy is, by policy, when a pod that counts last left.
 	busy map[string]time.Time
 	// assumed is, by policy, a timer taken over from the controller's status.
@@ -22,10 +21,12 @@ type host struct {
 
 // Counts reports whether the pod keeps its node from being empty under that rule.
 func (p *Pod) Counts(rule *policy.Empty) bool {
-	return p.Active() && p.isWork() && !rule.Ignore.Matches(&p.Labels)
+	return p.Active() && p.isWork(rule)
 }
 
-func (s *Shape) isWork() bool { return !s.Pinned() && !s.IgnoreForEmpty }
+func (s *Shape) isWork(rule *policy.Empty) bool {
+	return !s.Pinned() && !s.IgnoreForEmpty && !rule.Ignore.Matches(&s.Labels)
+}
 
 // noteDeparture restarts empty timers here, and not in the planner, since a pod can come and go between two passes.
 func (s *Snapshot) noteDeparture(h *host, p *Pod, now time.Time) {
@@ -52,10 +53,12 @@ func (s *Snapshot) EmptySince(n *Node, p *policy.Node) (time.Time, bool) {
 	return slices.MaxFunc([]time.Time{s.Since, h.seen, h.busy[p.Name], s.versions[ruleKey(p.Object)].edited}, time.Time.Compare), true
 }
 
-// Used reports whether the node is known to have run work.
-func (s *Snapshot) Used(n *Node) bool {
+// Used reports whether the node is known to have run a pod that counts under the policy, since it last booted.
+func (s *Snapshot) Used(n *Node, p *policy.Node) bool {
 	h := s.hosts[n.Name]
-	return h != nil && h.used
+	return h != nil && (!h.busy[p.Name].IsZero() || slices.ContainsFunc(h.pods, func(pod *Pod) bool {
+		return pod.isWork(p.Empty) && !pod.Labels.Has(v1alpha1.LabelRotation) && (n.Born.Equal(n.Created) || !pod.Created.Time().Before(n.Born))
+	}))
 }
 
 // AdoptStatus takes over the empty timers and gate answers that the controller has published, for a

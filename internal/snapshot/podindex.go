@@ -84,7 +84,6 @@ func (s *Snapshot) index(ns *Namespace, p *Pod) {
 		h := s.host(p.Node)
 		p.Node = h.name // one copy of the name for all of the node's pods
 		h.pods = append(h.pods, p)
-		h.used = h.used || p.isWork()
 	}
 }
 

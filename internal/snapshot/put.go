@@ -219,13 +219,14 @@ func (s *Snapshot) putNode(object *corev1.Node, now time.Time) Change {
 	n, old, h := NewNode(object), s.Nodes[object.Name], s.host(object.Name)
 	if old == nil || old.UID != n.UID {
 		h.seen, h.busy = now, nil
-		h.used = h.used && old == nil
 	} else {
 		n.NeverReady = n.NeverReady && old.NeverReady
 		if reflect.DeepEqual(old, n) {
 			return Change{}
 		}
-		h.used = h.used && old.BootID == n.BootID
+		if old.BootID != n.BootID {
+			h.seen, h.busy = now, nil
+		}
 		// A node that could take no work was not idle by choice.
 		if (old.Cordoned || !old.Ready) && !n.Cordoned && n.Ready {
 			h.seen = now

@@ -69,6 +69,9 @@ func (f *feed) run(ctx context.Context) error {
 			pause = refusedRetry
 		case isRefusal(err) && !f.announced:
 			return err
+		case f.wanted != nil && !f.announced:
+			f.setUnseen(err.Error()) // The rest of the controller must not wait for an optional kind.
+			f.announce()
 		case !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err):
 			log.FromContext(ctx).Info("Watch broken; listing again", "kind", f.kind, "cause", err.Error())
 		}
