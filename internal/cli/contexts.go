@@ -29,8 +29,8 @@ func addClusterFlags(cmd *cobra.Command, e *env) *clusters {
 func (c *clusters) several() bool { return c.all || c.names != nil }
 
 func (c *clusters) resolve(e *env) (names []string, err error) {
-	if o := e.overrides; o.CurrentContext != "" || o.Context.Cluster != "" || o.ClusterInfo.Server != "" {
-		return nil, errors.New("--context, --cluster and --server choose one cluster: leave them out with --contexts or --all-contexts")
+	if o := e.overrides; o.CurrentContext != "" || o.Context.Cluster != "" || o.ClusterInfo.Server != "" || o.AuthInfo.Token != "" {
+		return nil, errors.New("--context, --cluster, --server and --token are for one cluster: leave them out with --contexts or --all-contexts")
 	}
 	if names = slices.Compact(slices.Sorted(slices.Values(c.names))); c.all {
 		if names, err = e.contexts(); err == nil && len(names) == 0 {

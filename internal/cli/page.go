@@ -8,9 +8,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/ebbtide-dev/ebbtide/internal/report"
+	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
 // page collects text for a terminal. All that goes in is made plain.
@@ -64,10 +63,14 @@ func (p *page) blockers(indent string, blockers []report.Blocker) {
 
 // relative gives "in 3h" or "3h ago".
 func (p *page) relative(t time.Time) string {
-	if t.After(p.now) {
-		return "in " + duration.HumanDuration(t.Sub(p.now).Round(time.Second))
+	gap := t.Sub(p.now).Abs().Round(time.Second)
+	if gap > 10*time.Minute {
+		gap = gap.Round(time.Minute)
 	}
-	return duration.HumanDuration(p.now.Sub(t)) + " ago"
+	if t.After(p.now) {
+		return "in " + schedule.FormatDuration(gap)
+	}
+	return schedule.FormatDuration(gap) + " ago"
 }
 
 func (p *page) moment(t time.Time) string {

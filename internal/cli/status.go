@@ -17,6 +17,7 @@ const (
 	// leaderLease is the name of the Lease that the leading controller holds, in its own namespace.
 	leaderLease = "ebbtide"
 	dumpUsage   = "Read a saved kubectl get -o yaml dump, and not a cluster"
+	dumpCommand = "kubectl get ebbtide,nodes,namespaces,pods,pdb,deploy,rs,sts,jobs,pv -A -o yaml --show-managed-fields"
 )
 
 func newStatusCommand(e *env) *cobra.Command {
@@ -31,7 +32,11 @@ Long tables are cut short; -o json and -o yaml have everything.`,
   ebbtide status --watch
 
   # One line for each cluster
-  ebbtide status --all-contexts`,
+  ebbtide status --all-contexts
+
+  # From a dump, with no cluster
+  ` + dumpCommand + ` > dump.yaml
+  ebbtide status -f dump.yaml`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -72,7 +77,10 @@ func (e *env) clusterOrDump(ctx context.Context, files []string) (*snapshot.Snap
 		return e.snapshot(ctx)
 	}
 	s := snapshot.New(e.now())
-	_, err := e.loadFiles(s, files)
+	sawNodes, err := e.loadFiles(s, files)
+	if err == nil && !sawNodes {
+		say(e.errOut, "warning: the files have no nodes; save a dump with: "+dumpCommand)
+	}
 	report.AssumeLedger(s)
 	return s, err
 }

@@ -64,7 +64,7 @@ func (p *page) controller(c report.Controller) string {
 	case c.Namespace != "":
 		return "has run in namespace " + c.Namespace + "; no readable Lease says whether it still does"
 	}
-	return "unknown"
+	return "unknown from a dump"
 }
 
 func (p *page) pauseRows(pauses []report.Pause) (rows [][]string) {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -205,7 +207,7 @@ func drawOpenings(p *page, openings []opening, hours *policy.Hours, within openi
 	if len(openings) > 0 {
 		p.table(rows)
 		p.line()
-		p.line(counted(len(openings), "opening"), ", ", schedule.FormatDuration(total), " in all")
+		p.line(counted(len(openings), "opening"), ", ", strconv.FormatFloat(math.Round(total.Hours()*100)/100, 'f', -1, 64), "h in all")
 	} else if next, ok := hours.Calendar.Next(within.End, 0); ok {
 		p.line("never open in this range; the next opening is ", local(next.Start))
 	} else {

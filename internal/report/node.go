@@ -232,8 +232,11 @@ func (f *Fleet) ahead(v *plan.Verdict) (notes []string) {
 			names = append(names, other.Node.Name)
 		}
 	}
-	if len(names) > 0 {
-		notes = append(notes, "the budget counts "+plan.Some(names)+", which may start now but has not yet")
+	ofBudget := func(b plan.Blocker) bool {
+		return slices.Contains([]plan.Reason{plan.MaxConcurrent, plan.MaxUnavailable, plan.MaxPerWindow, plan.Topology, plan.KeepNodes}, b.Reason)
+	}
+	if len(names) > 0 && slices.ContainsFunc(v.Blockers, ofBudget) {
+		notes = append(notes, "the budget is reckoned as if what may start now had started: "+plan.Some(names))
 	}
 	return notes
 }

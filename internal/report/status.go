@@ -165,10 +165,10 @@ func (f *Fleet) nodePolicy(pool *plan.Pool) NodePolicy {
 		}
 		if slices.Contains(v.Policies(), p) {
 			out.InFlight--
-			if out.BudgetRemaining != nil {
-				*out.BudgetRemaining++
-			}
 		}
+	}
+	if out.BudgetRemaining != nil { // give back what the plan spent on starts that have not happened
+		*out.BudgetRemaining += pool.InFlight - out.InFlight + pool.Blocked.Counts[plan.DryRun]
 	}
 	for _, v := range append(due, pool.Queue...) {
 		reasons := []plan.Reason{}
