@@ -30,7 +30,7 @@ func TestRacesAndRefusalsAtTheAPIServer(t *testing.T) {
 			app := onFirstNode(e, "lost")
 			app.Annotations = lingers
 			e.Deploy(app)
-			lost, committed := n.withholdAnswer(call{method: http.MethodPatch, path: "/nodes/lost-1"})
+			lost, committed := n.withholdAnswer(call{method: http.MethodPatch, path: "/nodes/lost-1"}, false)
 			e.MakeDue("lost-1")
 			e.Policy("lost")
 			awaitClosed(e, "the cordon is stored", committed)
@@ -122,7 +122,7 @@ func (n *network) retriesBackOff(e *h.Env) {
 	if tries := refusal.await(e, 5); tries[4].Sub(tries[0]) < 5*time.Second {
 		e.T.Errorf("five tries came within %s", tries[4].Sub(tries[0]))
 	}
-	expectMention(e, e.AwaitPhase("stuck-1", v1alpha1.PhaseDraining).Status.Message, "the server is unwell")
+	awaitDrainSays(e, "stuck-1", "the server is unwell")
 	refusal.lift()
 	e.AwaitGone("stuck-1")
 }
@@ -131,7 +131,6 @@ func (n *network) pausesCannotBeListed(e *h.Env) {
 	e.Pool("blind", 1)
 	litter(e, "blind", 2)
 	refusal := n.refuse(call{method: http.MethodGet, path: "/disruptionpauses"}, http.StatusInternalServerError)
-	// By the second refusal, the last list that succeeded is too old to be trusted.
 	e.Rotate("blind")
 	refusal.await(e, 2)
 	cleanUp(e, "blind", "ttlAfterFinished: 0s")

@@ -24,7 +24,7 @@ func phaseSaved(phase v1alpha1.RotationPhase) call {
 // crashAfter runs a controller until the API server has stored that call, and kills it before it hears so.
 func (n *network) crashAfter(e *h.Env, c call) {
 	e.T.Helper()
-	fault, committed := n.withholdAnswer(c)
+	fault, committed := n.withholdAnswer(c, true)
 	controller := e.StartControllerVia(n.Proxy)
 	awaitClosed(e, fmt.Sprintf("the controller has sent %v", c), committed)
 	controller.Kill()

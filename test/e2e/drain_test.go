@@ -125,6 +125,7 @@ func TestDraining(t *testing.T) {
 		},
 		"a drain that times out is rolled back and backs off": func(e *h.Env) {
 			d := stallDrain(e, "slow")
+			awaitDrainSays(e, d.node, "PDB slow/web")
 			e.Policy("slow", "{drain: {timeout: 1s}, recovery: {maxFailures: 1}}")
 			expectMention(e, expectEnd(e, d.node, v1alpha1.PhaseRolledBack, "DrainTimeout").Message, "PDB slow/web")
 			e.AwaitHandedBack(d.node)
@@ -143,9 +144,8 @@ func TestDraining(t *testing.T) {
 				d.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 			}})
 			e.AwaitGone(e.Rotate("sticky")...)
-			// One that returns within the drain's first second cannot be told from the first.
-			if evicted := e.Destructive().Of(h.Evict).On("sticky").Done(); len(evicted) == 0 || len(evicted) > 5 {
-				e.T.Errorf("the controller evicted %v", evicted)
+			if evicted := e.Destructive().Of(h.Evict).On("sticky").Done(); len(evicted) != 1 {
+				e.T.Errorf("the controller evicted %v, want only the pod that was there", evicted)
 			}
 		},
 	})
@@ -200,10 +200,7 @@ spec: {attacher: test.ebbtide.dev, nodeName: disk-1, source: {persistentVolumeNa
 
 	e.MakeDue("disk-1")
 	e.Policy("disk")
-	e.Eventually("the drain waits for the volume", func() error {
-		message := e.AwaitPhase("disk-1", v1alpha1.PhaseDraining).Status.Message
-		return h.Want(strings.Contains(message, "detach: data"), "it says %q", message)
-	})
+	awaitDrainSays(e, "disk-1", "detach: data")
 	e.Holds("the node is not retired", hasDone(e, 0, h.Retire, "disk"))
 	e.Delete(h.Named[storagev1.VolumeAttachment]("data"))
 	e.AwaitGone("disk-1")

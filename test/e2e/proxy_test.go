@@ -33,10 +33,11 @@ type network struct {
 type fault struct {
 	call
 	network *network
-	once    bool
-	act     cluster.Interceptor
-	lifted  chan struct{}
-	strikes []time.Time
+	// once strikes only the first match. final also cuts off every call after it.
+	once, final bool
+	act         cluster.Interceptor
+	lifted      chan struct{}
+	strikes     []time.Time
 }
 
 func startNetwork(e *h.Env) *network {
@@ -66,6 +67,9 @@ func (n *network) strike(r *http.Request, body string) *fault {
 	defer n.mu.Unlock()
 	for _, f := range n.faults {
 		matches := (f.method == "" || f.method == r.Method) && strings.Contains(r.URL.Path, f.path) && strings.Contains(body, f.body)
+		if f.final && len(f.strikes) > 0 {
+			return &fault{act: func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }}
+		}
 		if matches && (!f.once || len(f.strikes) == 0) {
 			f.strikes = append(f.strikes, time.Now())
 			return f
@@ -104,9 +108,9 @@ func (n *network) delay(c call) *fault {
 }
 
 // withholdAnswer commits the first such call, but doesn't answer. Lifting the fault breaks the connection.
-func (n *network) withholdAnswer(c call) (f *fault, committed <-chan struct{}) {
+func (n *network) withholdAnswer(c call, final bool) (f *fault, committed <-chan struct{}) {
 	done := make(chan struct{})
-	f = &fault{call: c, once: true}
+	f = &fault{call: c, once: true, final: final}
 	f.act = func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(httptest.NewRecorder(), r)
 		close(done)

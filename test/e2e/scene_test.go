@@ -89,10 +89,11 @@ func expectAtOnce(e *h.Env, history *h.History, want int, pools ...string) {
 	}
 }
 
+// expectWithinPDB takes an app whose PDB has room for one, so that any eviction brings it to the limit.
 func expectWithinPDB(e *h.Env, history *h.History, app h.App) {
 	e.T.Helper()
-	if got := history.FewestReady(app); got < int(app.MinAvailable) {
-		e.T.Errorf("%s fell to %d Ready pods, below its PDB's %d", app.Name, got, app.MinAvailable)
+	if got := history.FewestReady(app); got != int(app.MinAvailable) {
+		e.T.Errorf("%s fell to %d Ready pods, want its PDB's %d", app.Name, got, app.MinAvailable)
 	}
 }
 
@@ -103,6 +104,14 @@ func expectEnd(e *h.Env, node string, phase v1alpha1.RotationPhase, reason strin
 		e.T.Errorf("the rotation of %s ended for %s (%s), want %s", node, status.Reason, status.Message, reason)
 	}
 	return status
+}
+
+func awaitDrainSays(e *h.Env, node, text string) {
+	e.T.Helper()
+	e.Eventually("the drain of "+node+" tells of "+text, func() error {
+		message := e.AwaitPhase(node, v1alpha1.PhaseDraining).Status.Message
+		return h.Want(strings.Contains(message, text), "it says %q", message)
+	})
 }
 
 func expectMention(e *h.Env, text string, parts ...string) {

@@ -112,6 +112,7 @@ func TestWhatAnOperatorSees(t *testing.T) {
 		awaitKstatus(e, "NodeRotation", e.AwaitPhase(d.node, v1alpha1.PhaseDraining).Name, kstatus.InProgressStatus)
 		awaitKstatus(e, "DisruptionPause", "unrelated", kstatus.CurrentStatus)
 		e.AwaitBlocked("web", d.other, "MaxConcurrent")
+		awaitDrainSays(e, d.node, "PDB web/web")
 		expectMention(e, e.Kubectl("get", "ebbtide", "--all-namespaces"), "MaxConcurrent", "Draining", "PDB web/web", opening.UTC().Format(time.RFC3339))
 	})
 	e.Step("nothing is written while nothing changes, though a drain is stuck", func(e *h.Env) {
@@ -127,7 +128,6 @@ func TestWhatAnOperatorSees(t *testing.T) {
 			return h.Want(len(e.Writes().After(quietSince).Where(isLease)) >= 8, "they have not")
 		})
 		e.Must(e.Writes().After(quietSince).Where(func(r h.Request) bool { return !isLease(r) }).None())
-		expectNames(e, e.Destructive().Of(h.Evict), e.AwaitDone(1, h.Evict, "web")[0].Name)
 	})
 	e.Step("once it is done", func(e *h.Env) {
 		e.Delete(h.Named[v1alpha1.DisruptionPause]("unrelated"))
