@@ -29,6 +29,8 @@ const (
 	margin = 250 * time.Millisecond
 	// requestTimeout bounds how long a pause waits to be acknowledged.
 	requestTimeout = 5 * time.Second
+	// Reach is how long after its reads began a request can still land.
+	Reach = ReadLife + requestTimeout
 )
 
 // ErrStale means that the reads behind a request are too old, as after a freeze. Read again.
@@ -57,8 +59,9 @@ type Guard struct {
 type view struct {
 	rules    *policy.Rules
 	versions string
-	at       time.Time
-	epoch    uint64
+	// The first of its lists was sent at began, and the last, of the pauses, at at.
+	began, at time.Time
+	epoch     uint64
 }
 
 // Invalidate makes the next request list the rules again.
@@ -104,7 +107,7 @@ func (g *Guard) Rules(ctx context.Context) (*policy.Rules, error) {
 }
 
 func (g *Guard) trusts(v *view, life time.Duration) bool {
-	return v != nil && v.epoch == g.epoch.Load() && g.Clock.Since(v.at) <= life
+	return v != nil && v.epoch == g.epoch.Load() && g.Clock.Since(v.at) <= life && g.Clock.Since(v.began) <= ReadLife+life
 }
 
 func (g *Guard) current(ctx context.Context) (*view, error) {
@@ -132,7 +135,7 @@ func (g *Guard) current(ctx context.Context) (*view, error) {
 }
 
 func (g *Guard) list(ctx context.Context, old *view) (*view, error) {
-	v := &view{epoch: g.epoch.Load()}
+	v := &view{epoch: g.epoch.Load(), began: g.Clock.Now()}
 	var objects []runtime.Object
 	var versions []byte
 	// Pauses are listed last and date the view, so that a slow server doesn't use up its life.

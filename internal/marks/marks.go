@@ -28,6 +28,8 @@ type Retirement struct {
 	Method           v1alpha1.RetireMethod `json:"method"`
 	KubeconfigSecret string                `json:"kubeconfigSecret,omitempty"`
 	BootID           string                `json:"bootID,omitempty"`
+	// At is when the reads behind the latest attempt began.
+	At time.Time `json:"at,omitzero"`
 }
 
 func patch(ctx context.Context, c client.Client, node *corev1.Node, change func(*corev1.Node)) error {

@@ -82,7 +82,7 @@ func (m *Machine) Step(ctx context.Context, name string) (time.Duration, error) 
 		err = s.act(ctx)
 	}
 	switch {
-	case errors.Is(err, bookkeeper.ErrNotReady):
+	case errors.Is(err, bookkeeper.ErrNotReady) || errors.Is(err, errRequestMayLand):
 		return time.Second, nil
 	case errors.Is(err, guard.ErrStale) || apierrors.IsConflict(err):
 		return 50 * time.Millisecond, nil

@@ -94,7 +94,7 @@ func (s *step) beginRetirement(ctx context.Context, settings policy.Retire, prog
 		return err
 	}
 	if err := marks.AnnounceRetirement(ctx, s.Client, s.node, marks.Retirement{
-		Method: settings.Method, KubeconfigSecret: settings.KubeconfigSecret, BootID: s.rotation.Status.BootID,
+		Method: settings.Method, KubeconfigSecret: settings.KubeconfigSecret, BootID: s.rotation.Status.BootID, At: s.now.UTC(),
 	}); err != nil {
 		return err
 	}

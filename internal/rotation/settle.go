@@ -22,7 +22,7 @@ import (
 
 const (
 	// settleDelay outlasts any step of another controller that read the rotation before it stopped.
-	settleDelay = guard.ReadLife
+	settleDelay = guard.Reach
 	backOff     = 30 * time.Second
 	// cancelBackOff gives the person who cancelled a rotation time to protect the node.
 	cancelBackOff = 15 * time.Minute

@@ -2,12 +2,14 @@ package rotation
 
 import (
 	"context"
+	"errors"
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/jobs"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/marks"
@@ -15,6 +17,9 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/retire"
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
+
+// errRequestMayLand keeps a node cordoned while a slow request could still end it.
+var errRequestMayLand = errors.New("a request to retire the node may still be on its way")
 
 // stopping undoes the rotation's marks, and then ends it as it has recorded.
 func (s *step) stopping(ctx context.Context) error {
@@ -58,10 +63,17 @@ func (s *step) retirementUnderway(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	progress, err := s.Retirer.Inspect(ctx, retire.Target{Node: s.node, Rotation: s.name, Settings: policy.Retire{Method: r.Method, KubeconfigSecret: r.KubeconfigSecret}})
-	if err != nil || progress.State != retire.Underway {
+	// These two requests carry the node's resourceVersion, so handing it back defeats them.
+	fenced := r.Method == v1alpha1.RetireExternal || r.Method == v1alpha1.RetireDeleteNode
+	switch unseen := progress.State == retire.NotBegun || progress.State == retire.Unfit; {
+	case err != nil:
 		return "", err
+	case progress.State == retire.Underway:
+		return progress.Message, nil
+	case unseen && !fenced && s.now.Sub(r.At).Abs() < guard.Reach:
+		return "", errRequestMayLand
 	}
-	return progress.Message, nil
+	return "", nil
 }
 
 // stopHook deletes a hook that still runs. It goes by the cache, as reading Jobs by name is an optional right;

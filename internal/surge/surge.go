@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -68,10 +70,8 @@ func (s *Surger) Ensure(ctx context.Context, rotation *v1alpha1.NodeRotation, no
 			}
 		}
 	})
-	for _, holder := range spare {
-		if err := s.Release(ctx, holder); err != nil {
-			return room, err
-		}
+	if err := s.releaseAll(ctx, spare); err != nil {
+		return room, err
 	}
 	return room, s.create(ctx, missing)
 }
@@ -128,8 +128,12 @@ func (s *Surger) Release(ctx context.Context, holder *corev1.Pod) error {
 // Clear removes the placeholders of a rotation.
 func (s *Surger) Clear(ctx context.Context, rotation string) error {
 	holders, err := s.list(ctx, rotation)
-	for _, holder := range holders {
-		err = cmp.Or(err, s.Release(ctx, holder))
+	return cmp.Or(err, s.releaseAll(ctx, holders))
+}
+
+func (s *Surger) releaseAll(ctx context.Context, holders map[types.UID]*corev1.Pod) (err error) {
+	for _, uid := range slices.Sorted(maps.Keys(holders)) {
+		err = cmp.Or(err, s.Release(ctx, holders[uid]))
 	}
 	return err
 }
