@@ -1,0 +1,183 @@
+package simulation
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+const labelControlPlane = "node-role.kubernetes.io/control-plane"
+
+// world is all but Ebbtide: the node group, the kubelets, Kubernetes' own controllers, and people.
+type world struct {
+	*run
+	serial    int
+	workloads []*workload
+	// reconciling is whether a pass of Kubernetes' controllers is on its way.
+	reconciling bool
+	launching   int
+	// outageEnds is when the node group can launch again.
+	outageEnds time.Time
+	// rebooting has the nodes that are down for a reboot.
+	rebooting map[string]bool
+	// repairs undo what people have broken.
+	repairs []func()
+}
+
+func newWorld(r *run) *world { return &world{run: r, rebooting: map[string]bool{}} }
+
+func (w *world) unique(prefix string) string {
+	w.serial++
+	return fmt.Sprintf("%s-%d", prefix, w.serial)
+}
+
+// react only makes plans, since it is called in the middle of a write.
+func (w *world) react(c change) {
+	switch o := c.object().(type) {
+	case *corev1.Node:
+		switch {
+		case c.now == nil:
+			w.nodeWent(o)
+		case c.old == nil:
+			w.after(0, func() { w.addDaemon(o) })
+		case drained(o) && !drained(c.old):
+			w.actOnLabel(o)
+		}
+		w.reconcileSoon()
+	case *corev1.Pod:
+		if c.now != nil && o.DeletionTimestamp != nil && c.old.GetDeletionTimestamp() == nil {
+			w.after(w.seconds(0, 25), func() { w.api.remove(o) })
+		}
+		w.reconcileSoon()
+	case *appsv1.ReplicaSet, *appsv1.StatefulSet:
+		w.reconcileSoon()
+	case *batchv1.Job:
+		if c.old == nil {
+			w.runJob(o)
+		}
+	}
+}
+
+func drained(node client.Object) bool { return node.GetLabels()[v1alpha1.LabelDrained] == "true" }
+
+func (w *world) newNode(pool, zone string, age time.Duration) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: w.unique(pool), Labels: map[string]string{labelPool: pool, labelZone: zone}, CreationTimestamp: wholeSecond(time.Now().Add(-age)),
+	}}
+	node.Status.NodeInfo.BootID = w.unique("boot")
+	node.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(podsPerNode+1, resource.DecimalSI)}
+	setReady(node, false)
+	return node
+}
+
+func setReady(node *corev1.Node, ready bool) {
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: conditionStatus(ready), LastTransitionTime: wholeSecond(time.Now())}}
+}
+
+func conditionStatus(holds bool) corev1.ConditionStatus {
+	if holds {
+		return corev1.ConditionTrue
+	}
+	return corev1.ConditionFalse
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return node.Status.Conditions[0].Status == corev1.ConditionTrue
+}
+
+func (w *world) nodeWent(node *corev1.Node) {
+	w.after(w.seconds(0, 5), func() {
+		for _, pod := range podsOn(w.api, node.Name) {
+			w.api.remove(pod)
+		}
+	})
+	// A group at its minimum size replaces even an empty node.
+	rotation := named[*v1alpha1.NodeRotation](w.api, "", node.Labels[v1alpha1.LabelRotation])
+	if rotation == nil || rotation.Spec.Trigger != v1alpha1.TriggerEmpty || w.chance(0.3) {
+		w.launch(node.Labels[labelPool], node.Labels[labelZone], oneOf(w.dice, "", "", node.Name))
+	}
+}
+
+// launch may give the node the name of the one that it replaces.
+func (w *world) launch(pool, zone, name string) {
+	w.launching++
+	w.after(max(0, time.Until(w.outageEnds))+w.seconds(6, 50), func() {
+		node := w.newNode(pool, zone, 0)
+		if name != "" {
+			node.Name = name
+		}
+		w.api.create(node)
+		w.after(w.seconds(3, 30), func() {
+			w.launching--
+			w.setNodeReady(node, true)
+			w.reconcileSoon()
+		})
+	})
+}
+
+func (w *world) setNodeReady(node *corev1.Node, ready bool) {
+	edit(w.api, node, func(node *corev1.Node) { setReady(node, ready) })
+}
+
+// end removes or reboots a node, as a retire Job or outside automation would.
+func (w *world) end(node *corev1.Node) {
+	if w.chance(0.4) {
+		w.api.remove(node)
+		return
+	}
+	w.rebooting[string(node.UID)] = true
+	w.setNodeReady(node, false)
+	w.after(w.seconds(10, 80), func() {
+		edit(w.api, node, func(node *corev1.Node) { node.Status.NodeInfo.BootID = w.unique("boot") })
+		w.after(w.seconds(0, 10), func() {
+			delete(w.rebooting, string(node.UID))
+			w.setNodeReady(node, true)
+		})
+	})
+}
+
+func (w *world) actOnLabel(node *corev1.Node) {
+	if w.mishap(0.1) {
+		return
+	}
+	w.after(w.seconds(0, 60), func() {
+		if node, ok := latest(w.api, node); ok && drained(node) {
+			w.end(node)
+		}
+	})
+}
+
+func (w *world) runJob(job *batchv1.Job) {
+	node, delay := w.markedBy(job.Labels[v1alpha1.LabelRotation]), w.seconds(1, 20)
+	if w.mishap(0.08) {
+		delay = w.seconds(300, 600)
+	}
+	w.after(delay, func() {
+		outcome := batchv1.JobComplete
+		if w.mishap(0.1) {
+			outcome = batchv1.JobFailed
+		} else if node != nil && !isHook(job) {
+			w.end(node)
+		}
+		w.after(w.seconds(0, 20), func() {
+			edit(w.api, job, func(job *batchv1.Job) {
+				job.Status.Conditions = []batchv1.JobCondition{{Type: outcome, Status: corev1.ConditionTrue}}
+			})
+		})
+	})
+}
+
+func isHook(job *batchv1.Job) bool { return strings.HasSuffix(job.Name, "-hook") }
+
+func (w *world) markedBy(rotation string) *corev1.Node {
+	return oneOf(w.dice, where(w.api, func(node *corev1.Node) bool { return node.Labels[v1alpha1.LabelRotation] == rotation })...)
+}

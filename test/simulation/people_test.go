@@ -1,0 +1,224 @@
+package simulation
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+)
+
+// deeds are what people, and bad luck, do to a cluster.
+var deeds = []func(*world){
+	(*world).pause, (*world).pause, (*world).pause, (*world).liftPauses,
+	(*world).cordon, (*world).uncordon, (*world).annotateNode, (*world).protectPod,
+	(*world).editPolicy, (*world).deletePolicy, (*world).editWindow, (*world).denyNow, (*world).deleteWindow,
+	(*world).deleteRotation, (*world).forgeRotation, (*world).deleteLedger,
+	(*world).deleteNode, (*world).breakNode, (*world).stopLaunches, (*world).scale,
+}
+
+func (w *world) startPeople() {
+	w.duringStorm(oneOf(w.dice, time.Minute, 3*time.Minute, 15*time.Minute), w.interfere)
+	w.duringStorm(oneOf(w.dice, 4*time.Minute, 30*time.Minute), w.submitJob)
+}
+
+func (w *world) interfere() {
+	if !w.calm {
+		oneOf(w.dice, deeds...)(w)
+	}
+}
+
+// forAWhile undoes a deed some time later, and at the latest when the storm ends.
+func (w *world) forAWhile(undo func()) {
+	undo = sync.OnceFunc(undo)
+	w.repairs = append(w.repairs, undo)
+	w.after(w.seconds(0, oneOf[time.Duration](w.dice, 3, 60, 600)), undo)
+}
+
+func (w *world) repair() {
+	for _, undo := range w.repairs {
+		undo()
+	}
+	w.liftPauses()
+}
+
+func (w *world) pause() {
+	pause := &v1alpha1.DisruptionPause{ObjectMeta: metav1.ObjectMeta{Name: w.unique("pause")}, Spec: v1alpha1.DisruptionPauseSpec{
+		Reason:   "incident",
+		Targets:  oneOf(w.dice, nil, nil, []v1alpha1.PauseTarget{v1alpha1.TargetNodes}, []v1alpha1.PauseTarget{v1alpha1.TargetPods}),
+		Policies: oneOf(w.dice, nil, nil, nil, []string{"a"}, []string{"b", "cap"}),
+		Until:    v1alpha1.Time(oneOf(w.dice, "", "", "", "2000-02-30T00:00:00Z", time.Now().Add(w.seconds(1, 120)).UTC().Format(time.RFC3339))),
+	}}
+	w.api.create(pause)
+	w.forAWhile(func() { w.api.remove(pause) })
+}
+
+func (w *world) liftPauses() {
+	for _, pause := range all[*v1alpha1.DisruptionPause](w.api) {
+		w.api.remove(pause)
+	}
+}
+
+// withNode favours a node in a rotation, where interference matters most.
+func (w *world) withNode(do func(*corev1.Node)) {
+	nodes := where(w.api, func(node *corev1.Node) bool { return node.Labels[v1alpha1.LabelRotation] != "" })
+	if len(nodes) == 0 || w.chance(0.3) {
+		nodes = all[*corev1.Node](w.api)
+	}
+	if len(nodes) > 0 {
+		do(oneOf(w.dice, nodes...))
+	}
+}
+
+func (w *world) kubectlCordon(node *corev1.Node, on bool) {
+	if node, ok := latest(w.api, node); ok && node.Spec.Unschedulable != on {
+		edit(w.api, node, func(node *corev1.Node) { setCordon(node, on, "kubectl") })
+	}
+}
+
+func (w *world) cordon() {
+	w.withNode(func(node *corev1.Node) {
+		if w.chance(0.5) {
+			w.kubectlCordon(node, false)
+		}
+		if w.kubectlCordon(node, true); w.chance(0.85) {
+			w.forAWhile(func() { w.kubectlCordon(node, false) })
+		}
+	})
+}
+
+func (w *world) uncordon() { w.withNode(func(node *corev1.Node) { w.kubectlCordon(node, false) }) }
+
+func annotate[T client.Object](w *world, object T, key, value string) (undo func()) {
+	edit(w.api, object, func(object T) {
+		if object.GetAnnotations() == nil {
+			object.SetAnnotations(map[string]string{})
+		}
+		object.GetAnnotations()[key] = value
+	})
+	return func() { edit(w.api, object, func(object T) { delete(object.GetAnnotations(), key) }) }
+}
+
+func (w *world) annotateNode() {
+	w.withNode(func(node *corev1.Node) {
+		key := oneOf(w.dice, v1alpha1.AnnotationRotate, v1alpha1.AnnotationDoNotDisrupt, v1alpha1.AnnotationKeepCordoned)
+		if undo := annotate(w, node, key, "true"); w.chance(0.6) {
+			w.forAWhile(undo)
+		}
+	})
+}
+
+func (w *world) protectPod() {
+	w.withNode(func(node *corev1.Node) {
+		if pod := oneOf(w.dice, podsOn(w.api, node.Name)...); pod != nil && pod.Namespace == workNamespace {
+			w.forAWhile(annotate(w, pod, v1alpha1.AnnotationDoNotDisrupt, oneOf(w.dice, "true", "true", "yes please")))
+		}
+	})
+}
+
+func (w *world) editPolicy() {
+	p := oneOf(w.dice, all[*v1alpha1.NodeRotationPolicy](w.api)...)
+	if p == nil {
+		return
+	}
+	edit(w.api, p, func(p *v1alpha1.NodeRotationPolicy) {
+		switch spec := &p.Spec; {
+		case spec.Retire == nil || w.chance(0.4):
+			if spec.Budget = w.budget(spec.Windows); w.chance(0.15) {
+				spec.Budget.MaxConcurrent = new(intstr.FromInt32(0))
+			}
+		case w.chance(0.6):
+			spec.Drain, spec.Retire, spec.Surge.Enabled = w.drain(), w.retire(), w.chance(0.25)
+		case w.chance(0.5):
+			spec.DryRun = !spec.DryRun
+		case spec.ExpireAfter == v1alpha1.Never:
+			spec.ExpireAfter = v1alpha1.Lifetime(lifetime.String())
+		default:
+			spec.ExpireAfter = v1alpha1.Never
+		}
+	})
+}
+
+// deleteForAWhile deletes an object that a GitOps sync then brings back.
+func deleteForAWhile[T client.Object](w *world) {
+	if objects := all[T](w.api); len(objects) > 0 {
+		object := oneOf(w.dice, objects...)
+		w.api.remove(object)
+		w.forAWhile(func() {
+			again := object.DeepCopyObject().(T)
+			field(again, "Status").SetZero()
+			w.api.create(again)
+		})
+	}
+}
+
+func (w *world) deletePolicy() { deleteForAWhile[*v1alpha1.NodeRotationPolicy](w) }
+func (w *world) deleteWindow() { deleteForAWhile[*v1alpha1.MaintenanceWindow](w) }
+
+func (w *world) editWindow() {
+	if window := named[*v1alpha1.MaintenanceWindow](w.api, "", oneOf(w.dice, "day", "night")); window != nil {
+		edit(w.api, window, func(window *v1alpha1.MaintenanceWindow) { window.Spec.Allow = w.allow() })
+	}
+}
+
+func (w *world) denyNow() {
+	if window := oneOf(w.dice, all[*v1alpha1.MaintenanceWindow](w.api)...); window != nil {
+		edit(w.api, window, func(window *v1alpha1.MaintenanceWindow) {
+			const layout = "2006-01-02T15:04:05+00:00"
+			now := time.Now().UTC()
+			window.Spec.Deny = append(window.Spec.Deny, v1alpha1.WindowEntry{Start: now.Format(layout), End: now.Add(w.seconds(5, 500)).Format(layout)})
+		})
+	}
+}
+
+func (w *world) deleteRotation() {
+	rotations := all[*v1alpha1.NodeRotation](w.api)
+	if w.chance(0.8) {
+		rotations = slices.DeleteFunc(rotations, func(r *v1alpha1.NodeRotation) bool { return r.Status.Phase.Final() })
+	}
+	if len(rotations) > 0 {
+		w.seen["NodeRotation deleted"]++
+		w.api.remove(oneOf(w.dice, rotations...))
+	}
+}
+
+// forgeRotation writes a NodeRotation by hand, which must do nothing.
+func (w *world) forgeRotation() {
+	w.withNode(func(node *corev1.Node) {
+		w.api.create(&v1alpha1.NodeRotation{ObjectMeta: metav1.ObjectMeta{Name: w.unique("by-hand")}, Spec: v1alpha1.NodeRotationSpec{
+			NodeName: node.Name, NodeUID: node.UID, Policy: node.Labels[labelPool], Trigger: v1alpha1.TriggerManual,
+		}})
+	})
+}
+
+func (w *world) deleteLedger() {
+	for _, book := range all[*ledger.Ledger](w.api) {
+		w.seen["ledger deleted"]++
+		w.api.remove(book)
+	}
+}
+
+func (w *world) deleteNode() { w.withNode(func(node *corev1.Node) { w.api.remove(node) }) }
+
+func (w *world) breakNode() {
+	w.withNode(func(node *corev1.Node) {
+		if nodeReady(node) {
+			w.setNodeReady(node, false)
+			w.forAWhile(func() { w.setNodeReady(node, !w.rebooting[string(node.UID)]) })
+		}
+	})
+}
+
+func (w *world) stopLaunches() { w.outageEnds = time.Now().Add(w.seconds(60, 600)) }
+
+func (w *world) scale() {
+	edit(w.api, oneOf(w.dice, w.workloads...).object, func(object client.Object) {
+		field(object, "Spec").FieldByName("Replicas").Elem().SetInt(1 + w.Int64N(5))
+	})
+}

@@ -1,0 +1,231 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+const (
+	workNamespace = "shop"
+	podsPerNode   = 5
+)
+
+// workload is a ReplicaSet, or a StatefulSet, whose pods come back under the same names.
+type workload struct {
+	object      client.Object
+	annotations map[string]string
+	// spare is its PDB's maxUnavailable.
+	spare int32
+}
+
+func replicas(object client.Object) int32 {
+	return int32(field(object, "Spec").FieldByName("Replicas").Elem().Int())
+}
+
+func (w *world) addWorkload(name string) {
+	meta, count := metav1.ObjectMeta{Namespace: workNamespace, Name: name}, new(1+w.Int32N(5))
+	load := &workload{object: &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Replicas: count}}, spare: oneOf[int32](w.dice, 1, 1, 1, 1, 2)}
+	if w.chance(0.3) {
+		load.object = &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: count}}
+	}
+	switch {
+	case w.chance(0.1):
+		load.annotations = map[string]string{v1alpha1.AnnotationWindow: teamWindow}
+	case w.chance(0.1):
+		load.annotations = map[string]string{v1alpha1.AnnotationIgnoreForEmpty: "true"}
+	case w.chance(0.08):
+		load.spare = 0
+	}
+	w.workloads = append(w.workloads, load)
+	w.api.create(load.object)
+	if load.spare == 0 || w.chance(0.7) {
+		selector := &metav1.LabelSelector{MatchLabels: map[string]string{labelApp: name}}
+		w.api.create(&policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector}})
+	}
+}
+
+func newPod(name string, owner *metav1.OwnerReference) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: workNamespace, Name: name}, Status: corev1.PodStatus{Phase: corev1.PodPending}}
+	if owner != nil {
+		pod.OwnerReferences, pod.Labels = []metav1.OwnerReference{*owner}, map[string]string{labelApp: owner.Name}
+	}
+	return pod
+}
+
+func ownedBy(kind, name string, uid types.UID) *metav1.OwnerReference {
+	return &metav1.OwnerReference{Kind: kind, Name: name, UID: uid, Controller: new(true)}
+}
+
+func ownerKind(pod *corev1.Pod) string {
+	if len(pod.OwnerReferences) == 0 {
+		return ""
+	}
+	return pod.OwnerReferences[0].Kind
+}
+
+func podReady(pod *corev1.Pod) bool {
+	return active(pod) && len(pod.Status.Conditions) > 0 && pod.Status.Conditions[0].Status == corev1.ConditionTrue
+}
+
+func active(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded
+}
+
+// moves reports whether a drain has to get the pod off its node.
+func moves(pod *corev1.Pod) bool {
+	return active(pod) && ownerKind(pod) != "DaemonSet" && pod.Namespace == workNamespace
+}
+
+func podsOn(s *server, node string) []*corev1.Pod {
+	return where(s, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
+}
+
+func (w *world) addDaemon(node *corev1.Node) {
+	if _, ok := latest(w.api, node); ok && w.chance(0.5) {
+		pod := newPod(w.unique("daemon"), ownedBy("DaemonSet", "daemon", "daemon"))
+		pod.Spec.NodeName, pod.Status.Phase = node.Name, corev1.PodRunning
+		w.api.create(pod)
+	}
+}
+
+// submitJob starts a pod that is protected, by default, until it finishes.
+func (w *world) submitJob() {
+	name := w.unique("job")
+	pod := newPod(name, ownedBy("Job", name, types.UID(name)))
+	w.api.create(pod)
+	w.after(w.seconds(30, 900), func() {
+		edit(w.api, pod, func(pod *corev1.Pod) { pod.Status = corev1.PodStatus{Phase: corev1.PodSucceeded} })
+		w.after(time.Minute, func() { w.api.remove(pod) })
+	})
+}
+
+func (w *world) reconcileSoon() {
+	if w.reconciling {
+		return
+	}
+	w.reconciling = true
+	w.after(w.between(5*time.Millisecond, 400*time.Millisecond), func() {
+		for _, load := range w.workloads {
+			w.keepReplicas(load)
+		}
+		w.schedule()
+		for _, load := range w.workloads {
+			w.accountDisruptions(load)
+		}
+		w.reconciling = false
+	})
+}
+
+func (w *world) podsOf(load *workload) []*corev1.Pod {
+	name := load.object.GetName()
+	return where(w.api, func(pod *corev1.Pod) bool { return pod.Labels[labelApp] == name && active(pod) })
+}
+
+func (w *world) keepReplicas(load *workload) {
+	object := w.api.stored(load.object)
+	pods, want, kind := w.podsOf(load), int(replicas(object)), resourceOf(object).Resource
+	for _, pod := range pods[min(want, len(pods)):] {
+		w.api.terminate(pod)
+	}
+	for ordinal, missing := 0, want-len(pods); ordinal < want && missing > 0; ordinal++ {
+		name := fmt.Sprintf("%s-%d", object.GetName(), ordinal)
+		if kind == "ReplicaSet" {
+			name = w.unique(object.GetName())
+		}
+		if named[*corev1.Pod](w.api, workNamespace, name) == nil {
+			pod := newPod(name, ownedBy(kind, object.GetName(), object.GetUID()))
+			pod.Annotations = load.annotations
+			w.api.create(pod)
+			missing--
+		}
+	}
+}
+
+// schedule binds pods, has the kubelets report on them, and asks for a node if one finds no room.
+func (w *world) schedule() {
+	pods, load := where(w.api, active), map[string]int{}
+	for _, pod := range pods {
+		if ownerKind(pod) != "DaemonSet" {
+			load[pod.Spec.NodeName]++
+		}
+	}
+	for _, pod := range pods {
+		if pod.Spec.NodeName != "" {
+			w.report(pod)
+			continue
+		}
+		node := oneOf(w.dice, where(w.api, func(node *corev1.Node) bool {
+			shunned := pod.Namespace == ownNamespace && node.Labels[v1alpha1.LabelRotation] != ""
+			return nodeReady(node) && !node.Spec.Unschedulable && !shunned && load[node.Name] < podsPerNode
+		})...)
+		if node == nil {
+			if w.launching == 0 {
+				w.launch(oneOf(w.dice, pools...), "x", "")
+			}
+			continue
+		}
+		load[node.Name]++
+		edit(w.api, pod, func(pod *corev1.Pod) { pod.Spec.NodeName = node.Name })
+		w.startSoon(pod)
+	}
+}
+
+func (w *world) startSoon(pod *corev1.Pod) {
+	delay := w.seconds(1, 20)
+	if w.mishap(0.04) {
+		delay = w.seconds(60, 600)
+	}
+	w.after(delay, func() {
+		if pod, ok := latest(w.api, pod); ok && active(pod) {
+			edit(w.api, pod, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodRunning })
+		}
+	})
+}
+
+// report makes a running pod Ready while its node is.
+func (w *world) report(pod *corev1.Pod) {
+	node := named[*corev1.Node](w.api, "", pod.Spec.NodeName)
+	if ready := node != nil && nodeReady(node); pod.Status.Phase == corev1.PodRunning && ready != podReady(pod) {
+		edit(w.api, pod, func(pod *corev1.Pod) {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: conditionStatus(ready)}}
+		})
+	}
+}
+
+func (w *world) accountDisruptions(load *workload) {
+	pdb := named[*policyv1.PodDisruptionBudget](w.api, workNamespace, load.object.GetName())
+	if pdb == nil {
+		return
+	}
+	expected, healthy := replicas(w.api.stored(load.object)), w.readyPods(load)
+	desired := max(0, expected-load.spare)
+	if s := pdb.Status; s.ExpectedPods != expected || s.CurrentHealthy != healthy || s.DisruptionsAllowed != max(0, healthy-desired) {
+		edit(w.api, pdb, func(pdb *policyv1.PodDisruptionBudget) {
+			pdb.Status = policyv1.PodDisruptionBudgetStatus{
+				ObservedGeneration: pdb.Generation, ExpectedPods: expected, CurrentHealthy: healthy, DesiredHealthy: desired, DisruptionsAllowed: max(0, healthy-desired),
+			}
+		})
+	}
+}
+
+func (w *world) readyPods(load *workload) int32 {
+	return int32(len(slices.DeleteFunc(w.podsOf(load), func(pod *corev1.Pod) bool { return !podReady(pod) })))
+}
+
+// workloadOf gives nil for a pod that no workload would replace.
+func (w *world) workloadOf(app string) *workload {
+	if i := slices.IndexFunc(w.workloads, func(load *workload) bool { return load.object.GetName() == app }); i >= 0 {
+		return w.workloads[i]
+	}
+	return nil
+}
