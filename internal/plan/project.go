@@ -59,8 +59,9 @@ type projection struct {
 	inFlight []*traveller
 	lanes    map[laneKey]*lane
 	// mortal has the nodes with a Karpenter deadline, and ranked is the turn at which they were last ranked.
-	mortal              []*traveller
-	step, turns, ranked int
+	mortal            []*traveller
+	ranked, rankEvery int
+	step, turns       int
 }
 
 // Project runs the planner forward in time. Every rotation succeeds, gates are clear, pods stay where
@@ -122,7 +123,7 @@ func (p *projection) setOut() (travellers []*traveller) {
 		}
 	}
 	slices.Reverse(p.reviews)
-	slices.SortFunc(p.mortal, func(a, b *traveller) int { return a.deadline.Compare(b.deadline) })
+	p.rankEvery = len(p.mortal) / exactRanks
 	for _, g := range p.book.Grants {
 		t := cmp.Or(byGrant[g.Rotation], &traveller{})
 		t.outlook.InFlight, t.outlook.Policy, t.outlook.Trigger = true, p.rules.Node(g.Policy), v1alpha1.Trigger(g.Trigger)
@@ -201,7 +202,7 @@ const exactRanks = 250
 
 // rankByDeadline moves the nodes that Karpenter would expire first to the front.
 func (p *projection) rankByDeadline() {
-	if p.ranked > 0 && p.turns+1-p.ranked < len(p.mortal)/exactRanks {
+	if p.ranked > 0 && p.turns+1-p.ranked < p.rankEvery {
 		return
 	}
 	p.ranked = p.turns + 1
@@ -209,7 +210,7 @@ func (p *projection) rankByDeadline() {
 	all, wake := p.verdicts, p.wake
 	p.verdicts = make([]*Verdict, len(p.mortal))
 	for i, t := range p.mortal {
-		p.verdicts[i] = t.Verdict
+		p.verdicts[i], t.Deadline = t.Verdict, time.Time{}
 	}
 	for _, pool := range p.pools {
 		pool.AtRisk = nil
