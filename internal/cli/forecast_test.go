@@ -180,3 +180,20 @@ func TestForecastOfALargeFleetStaysShort(t *testing.T) {
 		t.Errorf("the calendar has %d events, which list %d nodes", events, listed)
 	}
 }
+
+func TestForecastReadsTheLedgerOfADump(t *testing.T) {
+	s := newShell(t, nil)
+	s.stdin = `apiVersion: internal.ebbtide.dev/v1alpha1
+kind: Ledger
+metadata: {name: ebbtide}
+ready: true
+accounts:
+  nodes:database:
+    spend: {count: 1, began: "2027-01-09T05:00:00.000000Z", openingEnd: "2027-01-09T09:00:00.000000Z"}
+`
+	for _, n := range s.forecastReport(forecastSample + " -f - --from 2027-01-09T07:00:00Z --for 1d").Nodes {
+		if n.State == forecast.Planned {
+			t.Errorf("%s starts at %s, though this opening's budget is spent", n.Name, n.Start)
+		}
+	}
+}

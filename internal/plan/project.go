@@ -123,7 +123,7 @@ func (p *projection) setOut() (travellers []*traveller) {
 		}
 	}
 	slices.Reverse(p.reviews)
-	p.rankEvery = len(p.mortal) / exactRanks
+	p.rankEvery = 2 * len(p.mortal) * len(p.mortal) / (exactRanks * exactRanks)
 	for _, g := range p.book.Grants {
 		t := cmp.Or(byGrant[g.Rotation], &traveller{})
 		t.outlook.InFlight, t.outlook.Policy, t.outlook.Trigger = true, p.rules.Node(g.Policy), v1alpha1.Trigger(g.Trigger)
@@ -196,9 +196,9 @@ func (p *projection) depart() {
 	}
 }
 
-// exactRanks is the number of deadlines up to which they are ranked before every start, as the planner
-// does. That takes quadratic time, so more are ranked that much less often.
-const exactRanks = 250
+// exactRanks is the number of deadlines below which they are ranked before every start, as the planner
+// does. That takes quadratic time, so more are ranked less often, at the same total cost.
+const exactRanks = 1000
 
 // rankByDeadline moves the nodes that Karpenter would expire first to the front.
 func (p *projection) rankByDeadline() {
