@@ -37,10 +37,10 @@ func writeOf(object client.Object) callKind {
 
 func (r *run) startFaults() {
 	some := func() float64 { return oneOf(r.dice, 0, 0.01, 0.04) }
-	r.odds = faultOdds{failure: some(), lostAnswer: some(), crash: some(), freeze: some(), ambush: 2 * some()}
+	r.odds = faultOdds{failure: some(), lostAnswer: some(), crash: some(), freeze: some(), ambush: 3 * some()}
 	r.startController()
 	if r.chance(0.6) {
-		r.after(r.seconds(0, 600), r.startController)
+		r.after(r.seconds(0, 60), r.startController)
 	}
 	if r.chance(0.7) {
 		r.duringStorm(oneOf(r.dice, time.Minute, 5*time.Minute), r.stallWatches)
@@ -68,11 +68,12 @@ func (r *run) stallWatches() {
 func (c *controller) call(ctx context.Context, kind callKind, serve func() error) error {
 	req := &request{by: c, made: time.Now()}
 	// Reads far outnumber writes, and a late destructive request does the most harm.
-	weight := [...]float64{reading: 0.05, recording: 1, disrupting: 2}[kind]
+	weight := [...]float64{reading: 0.1, recording: 1, disrupting: 2}[kind]
 	if kind == disrupting && c.mishap(c.odds.ambush) {
-		c.after(c.between(0, 2*time.Millisecond), c.world.interfere)
-		if c.odds.freeze > 0 && c.chance(0.5) {
-			c.freeze(c.seconds(1, 6))
+		if c.odds.freeze > 0 && c.chance(0.7) {
+			c.freeze(c.seconds(2, 6))
+		} else {
+			c.after(c.between(0, 2*time.Millisecond), c.world.intervene)
 		}
 	} else if c.mishap(c.odds.freeze * weight) {
 		c.freeze(c.freezeLength())
@@ -94,7 +95,7 @@ func (c *controller) call(ctx context.Context, kind callKind, serve func() error
 	switch wrote := kind != reading && err == nil; {
 	case wrote && c.mishap(c.odds.crash):
 		c.fault("crash after a write")
-		c.after(c.seconds(0, oneOf[time.Duration](c.dice, 2, 20, 400)), c.startController)
+		c.after(c.seconds(0, oneOf[time.Duration](c.dice, 1, 5, 20, 400)), c.startController)
 		panic(killed{})
 	case wrote && c.mishap(c.odds.lostAnswer):
 		c.fault("write that commits and times out")
@@ -108,16 +109,19 @@ func (c *controller) call(ctx context.Context, kind callKind, serve func() error
 }
 
 func (c *controller) freezeLength() time.Duration {
-	return c.seconds(0, oneOf[time.Duration](c.dice, 6, 6, 50, 400))
+	return c.seconds(0, oneOf[time.Duration](c.dice, 6, 6, 6, 50, 50, 400))
 }
 
-// freeze stops the process, watches and all.
+// freeze stops the process, watches and all. It matters only if something changes meanwhile, so usually something does.
 func (c *controller) freeze(length time.Duration) {
 	if length > time.Minute {
 		c.seen["long freeze"]++
 	}
 	c.say(c.name, "FAULT frozen for %s", length.Round(time.Millisecond))
 	c.thaw = time.Now().Add(length)
+	if c.chance(0.7) {
+		c.after(c.between(0, length/8+1), c.world.intervene)
+	}
 }
 
 func (c *controller) fault(name string) {

@@ -148,13 +148,13 @@ func (w *world) budget(windows []v1alpha1.ObjectName) *v1alpha1.NodeBudget {
 
 func (w *world) drain() *v1alpha1.Drain {
 	drain := &v1alpha1.Drain{
-		Estimate:      oneOf[v1alpha1.Duration](w.dice, "0s", "1m", "2m"),
+		Estimate:      oneOf[v1alpha1.Duration](w.dice, "0s", "0s", "1m", "2m"),
 		Timeout:       oneOf[v1alpha1.Duration](w.dice, "4m", "10m"),
 		WaitTimeout:   oneOf[v1alpha1.Duration](w.dice, "5m", "1h"),
 		OnWindowClose: oneOf(w.dice, "", v1alpha1.WindowCloseRollBack, v1alpha1.WindowCloseFinish),
 		JobPods:       oneOf(w.dice, "", "", v1alpha1.JobPodsEvict),
 		BarePods:      oneOf(w.dice, "", v1alpha1.BarePodsEvict),
-		ProtectedPods: oneOf(w.dice, "", v1alpha1.ProtectedPodsWait),
+		ProtectedPods: oneOf(w.dice, "", v1alpha1.ProtectedPodsWait, v1alpha1.ProtectedPodsWait),
 	}
 	if w.chance(0.15) {
 		drain.BeforeDrain = &v1alpha1.Hook{CronJob: "hook"}

@@ -186,7 +186,7 @@ func (o *oracle) judgeRetirement(d deed) {
 		return // Nothing can tie the making of a Job to the state of a node.
 	}
 	if pods := podsOn(o.api, r.node.Name); !r.node.ourCordon || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		return moves(pod) || pod.DeletionTimestamp != nil
+		return moves(pod) || pod.DeletionTimestamp != nil && pod.Status.Phase != corev1.PodSucceeded
 	}) {
 		o.broke(protected, "%s %s, but the node is not cordoned and drained", d.by.name, d.what)
 	}

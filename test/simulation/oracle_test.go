@@ -150,12 +150,12 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 	if r == nil {
 		return
 	}
-	if r.deleted = deleted; r.ended.IsZero() && (deleted && status.Phase != "" || status.Phase.Final()) {
+	if r.deleted = deleted || r.deleted && !r.ended.IsZero(); r.ended.IsZero() && (deleted && status.Phase != "" || status.Phase.Final()) {
 		if r.ended = time.Now(); req != nil {
 			r.finishing = time.Since(req.made)
 		}
 	}
-	if deleted || r.phase == status.Phase {
+	if r.deleted || r.phase == status.Phase {
 		return
 	}
 	r.phase, r.waited = status.Phase, r.waited || status.Phase == v1alpha1.PhaseWaiting

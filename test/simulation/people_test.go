@@ -25,12 +25,23 @@ var deeds = []func(*world){
 
 func (w *world) startPeople() {
 	w.duringStorm(oneOf(w.dice, time.Minute, 3*time.Minute, 15*time.Minute), w.interfere)
-	w.duringStorm(oneOf(w.dice, 4*time.Minute, 30*time.Minute), w.submitJob)
+	w.duringStorm(oneOf(w.dice, 3*time.Minute, 20*time.Minute), w.submitJob)
+	w.duringStorm(oneOf(w.dice, 3*time.Minute, 30*time.Minute), w.askForRotation)
 }
 
-func (w *world) interfere() {
+func (w *world) interfere() { oneOf(w.dice, deeds...)(w) }
+
+// intervene favours the deeds that stop a rotation.
+func (w *world) intervene() {
 	if !w.calm {
-		oneOf(w.dice, deeds...)(w)
+		oneOf(w.dice, w.pause, w.pause, w.denyNow, w.deleteRotation, w.interfere, w.interfere)()
+	}
+}
+
+// askForRotation keeps up the supply of due nodes.
+func (w *world) askForRotation() {
+	if node := oneOf(w.dice, all[*corev1.Node](w.api)...); node != nil {
+		annotate(w, node, v1alpha1.AnnotationRotate, "true")
 	}
 }
 

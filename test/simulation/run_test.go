@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	stormLength = 90 * time.Minute
+	stormLength = time.Hour
 	// calmLimit leaves room for the longest back-off, and then for one rotation in each opening.
 	calmLimit = 48 * time.Hour
 	// maxEvents ends a run in which something spins.

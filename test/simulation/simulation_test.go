@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 )
 
-const usualSeeds = 400
+const usualSeeds = 300
 
 var (
 	seeds       = flag.Uint64("seeds", usualSeeds, "how many seeds to run")

@@ -43,7 +43,7 @@ func (w *world) addWorkload(name string) {
 		load.annotations = map[string]string{v1alpha1.AnnotationWindow: teamWindow}
 	case w.chance(0.1):
 		load.annotations = map[string]string{v1alpha1.AnnotationIgnoreForEmpty: "true"}
-	case w.chance(0.08):
+	case w.chance(0.1):
 		load.spare = 0
 	}
 	w.workloads = append(w.workloads, load)
