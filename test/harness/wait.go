@@ -14,6 +14,8 @@ const (
 	patience              = 2 * time.Minute
 	firstPoll, lastPoll   = 25 * time.Millisecond, 400 * time.Millisecond
 	passesThatShowHolding = 3
+	// betweenPasses lets a wrong plan become a request, which nothing observable announces.
+	betweenPasses = 750 * time.Millisecond
 )
 
 // Want returns nil if ok, and otherwise the complaint.
@@ -43,7 +45,10 @@ func (e *Env) Eventually(what string, check func() error) {
 // Holds shows that check passes, and still does after the controller has had several chances to act.
 func (e *Env) Holds(what string, check func() error) {
 	e.T.Helper()
-	for range passesThatShowHolding {
+	for pass := range passesThatShowHolding {
+		if pass > 0 {
+			time.Sleep(betweenPasses)
+		}
 		e.Settle()
 		if err := check(); err != nil {
 			e.T.Fatalf("it is no longer so that %s: %v", what, err)
