@@ -74,17 +74,23 @@ type ObjectName string
 // +kubebuilder:validation:Pattern=`^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$`
 type LabelValue string
 
+// The API server drops a null before it validates, which would turn a selector into none. So its parts
+// are nullable, for a rule to see them.
+
 // Selector is a Kubernetes label selector. All of its requirements must hold.
 // +structType=atomic
+// +kubebuilder:validation:XValidation:rule="size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)",message="matchLabels or matchExpressions has no value, as when a template has none for it"
 type Selector struct {
 	// Labels that must be present with these values.
 	// +optional
+	// +nullable
 	// +kubebuilder:validation:MaxProperties=32
 	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="is empty, as when a template has no value for it; name a label, or leave matchLabels out"
 	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
 
 	// Requirements on labels.
 	// +optional
+	// +nullable
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	MatchExpressions []Requirement `json:"matchExpressions,omitempty"`

@@ -203,6 +203,7 @@ spec:
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
                           && size(self.values) > 0)
                     maxItems: 16
+                    nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
@@ -213,6 +214,7 @@ spec:
                       type: string
                     description: Labels that must be present with these values.
                     maxProperties: 32
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: is empty, as when a template has no value for it; name
@@ -220,6 +222,10 @@ spec:
                       rule: size(self) > 0
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: matchLabels or matchExpressions has no value, as when a
+                    template has none for it
+                  rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
               ownerKinds:
                 description: |-
                   Kinds of owner whose finished pods may go. Default None, ReplicaSet, ReplicationController,
@@ -286,6 +292,7 @@ spec:
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
                           && size(self.values) > 0)
                     maxItems: 16
+                    nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
@@ -296,6 +303,7 @@ spec:
                       type: string
                     description: Labels that must be present with these values.
                     maxProperties: 32
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: is empty, as when a template has no value for it; name
@@ -303,6 +311,10 @@ spec:
                       rule: size(self) > 0
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: matchLabels or matchExpressions has no value, as when a
+                    template has none for it
+                  rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
               reasons:
                 description: Values of the pod's status.reason, such as Evicted. Default
                   any.

@@ -1,6 +1,7 @@
 package bookkeeper
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -120,17 +121,14 @@ func (k *Keeper) restore(book *ledger.Ledger, s *snapshot.Snapshot, rules *polic
 		return
 	case phase == v1alpha1.PhaseWaiting:
 		g.State = ledger.Parked
-	case phase.Final() && node != nil && node.Rotation == r.Name:
-		g.State = ledger.Held
 	case phase.Final():
 		for _, name := range g.Charged {
-			book.Edit(ledger.NodeAccount(name), func(a *ledger.Account) {
-				if ended := r.Status.FinishedAt; ended != nil && (a.LastEnd == nil || ended.After(a.LastEnd.Time)) {
-					a.LastEnd = (*metav1.MicroTime)(ended)
-				}
-			})
+			book.Edit(ledger.NodeAccount(name), func(a *ledger.Account) { a.NoteEnd(cmp.Or(r.Status.FinishedAt, &r.CreationTimestamp).Time) })
 		}
-		return
+		if node == nil || node.Rotation != r.Name {
+			return
+		}
+		g.State = ledger.Held
 	}
 	if owner := rules.Node(g.Policy); owner != nil {
 		if g.ReadyNodes = plan.ReadyNodes(s, owner.Selector, ""); !plan.Present(s, &g) && r.Status.Phase != v1alpha1.PhaseRecovering {

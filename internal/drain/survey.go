@@ -110,10 +110,15 @@ func (s *Survey) add(pod Pod, subject Subject) {
 // cameBack reports whether the pod replaces one that this drain evicted, and has ignored the cordon.
 func cameBack(pod Pod, rotation *v1alpha1.NodeRotation) bool {
 	began := rotation.Status.DrainStartedAt
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	return began != nil && pod.Object.CreationTimestamp.After(began.Time) &&
 		slices.ContainsFunc(rotation.Status.Workloads, func(w v1alpha1.Workload) bool { return w.UID == pod.Record.Owner.UID }) &&
-		scheduling.TolerationsTolerateTaint(klog.Logger{}, pod.Object.Spec.Tolerations, cordon, false)
+		pod.IgnoresCordon()
+}
+
+// IgnoresCordon reports whether the pod's replacement could land on the same node.
+func (p Pod) IgnoresCordon() bool {
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return scheduling.TolerationsTolerateTaint(klog.Logger{}, p.Object.Spec.Tolerations, cordon, false)
 }
 
 // ruleOnReturn ends what would be an endless round of evictions. Such a pod asks to be treated as a

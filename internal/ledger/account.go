@@ -76,6 +76,13 @@ func (a *Account) Refund(charged time.Time, n int) {
 	}
 }
 
+// NoteEnd starts the cooldown, unless a later end already has.
+func (a *Account) NoteEnd(at time.Time) {
+	if a.LastEnd == nil || at.After(a.LastEnd.Time) {
+		a.LastEnd = new(metav1.NewMicroTime(at))
+	}
+}
+
 // NoteEmptied records that an empty node, cordoned at from, had gone at to.
 func (a *Account) NoteEmptied(from, to time.Time) {
 	span := Span{metav1.NewTime(from.Truncate(time.Second)), metav1.NewTime(to.Add(refillSpan))}

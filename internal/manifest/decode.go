@@ -19,6 +19,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 )
 
 var (
@@ -35,6 +36,7 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 	s.AddKnownTypes(appsv1.SchemeGroupVersion, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{})
 	s.AddKnownTypes(batchv1.SchemeGroupVersion, &batchv1.Job{}, &batchv1.CronJob{})
 	utilruntime.Must(v1alpha1.AddToScheme(s))
+	utilruntime.Must(ledger.AddToScheme(s))
 	return s
 })
 

@@ -20,7 +20,6 @@ var slips = []struct{ sign, advice string }{
 	{"{{", "if this is a template, render it first"},
 	{"\n\t", "indent with spaces, not tabs"},
 	{"\u00a0", "replace the no-break spaces with plain ones"},
-	{"\r---", "end lines with LF or CRLF"},
 	{": *", "quote a value that begins with *"},
 	{": @", "quote a value that begins with @"},
 	{" // ", "a comment begins with #"},

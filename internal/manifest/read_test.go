@@ -108,6 +108,15 @@ func TestEncodingsAndLineEndsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestBareCarriageReturnsAreRefused(t *testing.T) {
+	for _, text := range []string{window, "# a comment\n" + window} {
+		err := Read([]string{"-"}, strings.NewReader(strings.ReplaceAll(text, "\n", "\r")), func(Document) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), "LF or CRLF") {
+			t.Errorf("%.20q: got %v", text, err)
+		}
+	}
+}
+
 func TestLineOfAFieldOrItsNearestParent(t *testing.T) {
 	d := mustRead(t, pod+"---\n"+window)[1]
 	for path, want := range map[string]int{

@@ -50,6 +50,10 @@ func scanWholeLines(data []byte, atEOF bool) (int, []byte, error) {
 }
 
 func (s *yamlSplitter) take(line []byte, number int) error {
+	// After a comment, the rest of such a file would be passed over as part of it.
+	if bytes.IndexByte(bytes.TrimRight(line, "\r\n"), '\r') >= 0 {
+		return &Error{File: s.next.file, Line: number, Err: errors.New("a bare carriage return: end lines with LF or CRLF")}
+	}
 	if isAlone(line, "---") || isAlone(line, "...") {
 		return s.endDocument(number + 1)
 	}

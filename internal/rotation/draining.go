@@ -59,8 +59,12 @@ func (s *step) draining(ctx context.Context) error {
 	// 2. Finish, if nothing is left.
 	switch {
 	case len(survey.Pods) == 0 && len(survey.Attached) == 0:
-		return s.drained(ctx)
+		s.drained()
+		return nil
 	case overdue && !force:
+		if held := slices.IndexFunc(survey.Pods, func(p drain.Pod) bool { return p.Held != nil }); held >= 0 {
+			s.say(describe(survey.Pods[held].Objections(survey.Pods[held].Record)))
+		}
 		return giveUp()
 	case len(survey.Pods) == 0:
 		s.say("waiting for volumes to detach: " + plan.Some(survey.Attached))
@@ -75,12 +79,11 @@ func (s *step) draining(ctx context.Context) error {
 	return s.moveWave(ctx, survey, force)
 }
 
-func (s *step) drained(ctx context.Context) error {
+func (s *step) drained() {
 	status := &s.rotation.Status
 	status.BootID, status.Retire = s.node.Status.NodeInfo.BootID, s.policy.Object.Spec.Retire.DeepCopy()
 	status.Recovery = s.policy.Object.Spec.Recovery.DeepCopy()
 	s.enter(v1alpha1.PhaseRetiring, "the node is drained")
-	return s.Surger.Clear(ctx, s.name)
 }
 
 func (s *step) recordWorkloads(pods []drain.Pod) {
@@ -113,7 +116,7 @@ func (s *step) moveWave(ctx context.Context, survey *drain.Survey, force bool) e
 	}
 	var room surge.Room
 	if s.surges() {
-		if room, err = s.Surger.Ensure(ctx, s.rotation, s.node, survey.Pods); err != nil {
+		if room, err = s.Surger.Ensure(ctx, s.rotation, s.node, survey.Pods, s.unrecovered(s.rotation.Status.DrainStartedAt)); err != nil {
 			return err
 		}
 	}
@@ -128,7 +131,7 @@ func (s *step) moveWave(ctx context.Context, survey *drain.Survey, force bool) e
 			continue
 		}
 		why, err := s.move(ctx, pod, rollouts[pod.Object.UID], force)
-		if why == "" && err == nil && holder != nil {
+		if why == "" && err == nil && holder != nil && !surge.CanPreempt(pod.Object) {
 			err = s.Surger.Release(ctx, holder)
 		}
 		if err != nil {
@@ -168,6 +171,10 @@ func (s *step) move(ctx context.Context, pod drain.Pod, rollout *drain.Rollout, 
 	if pod.Held != nil && !force {
 		s.retries.Forget(uid)
 		return describe(pod.Objections(pod.Record)), nil
+	}
+	// Only a later second tells such a pod's replacement from an original.
+	if pod.IgnoresCordon() && !s.elapsed(s.rotation.Status.DrainStartedAt, 0) {
+		return "pod " + pod.Record.Key() + " goes next", nil
 	}
 	if retry := s.retries.Of(uid); retry.At.After(s.now) {
 		s.wakeAt(retry.At)

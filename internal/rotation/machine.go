@@ -20,6 +20,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/marks"
 	"github.com/ebbtide-dev/ebbtide/internal/metrics"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
@@ -144,6 +145,11 @@ func (s *step) act(ctx context.Context) error {
 	case s.grant != nil && !s.entitled():
 		s.wakeIn(atOnce)
 		return client.IgnoreNotFound(s.Client.Delete(ctx, s.rotation, client.Preconditions{UID: &s.rotation.UID}))
+	case s.rotation.Status.CordonedAt == nil && marks.Marked(s.node, s.name) && (s.rotation.Status.Stopping != "" || s.rotation.Status.Phase.Final()):
+		// The cordon landed unrecorded. Once it is undone, nothing else shows that it must be paid for.
+		s.rotation.Status.CordonedAt = s.stamp()
+		s.wakeIn(atOnce)
+		return s.save(ctx)
 	case s.rotation.Status.Phase.Final():
 		return s.settle(ctx)
 	}
@@ -194,7 +200,7 @@ func (s *step) advance(ctx context.Context) (err error) {
 	case v1alpha1.PhaseRetiring:
 		return s.retiring(ctx)
 	case v1alpha1.PhaseRecovering:
-		s.recovering()
+		return s.recovering(ctx)
 	default:
 		s.stop(v1alpha1.PhaseRolledBack, reasonStale, "this version of Ebbtide doesn't know the phase "+string(status.Phase))
 	}

@@ -72,7 +72,7 @@ func (s *step) surging(ctx context.Context) error {
 	late := s.elapsed(s.rotation.Status.PhaseStartedAt, s.policy.SurgeTimeout)
 	survey, err := s.survey(ctx)
 	if survey != nil {
-		room, ensureErr := s.Surger.Ensure(ctx, s.rotation, s.node, survey.Pods)
+		room, ensureErr := s.Surger.Ensure(ctx, s.rotation, s.node, survey.Pods, nil)
 		if err = ensureErr; err == nil && room.Lack == "" {
 			s.enter(v1alpha1.PhaseDraining, "there is room for every pod; moving them")
 			return nil

@@ -1,6 +1,8 @@
 package rotation
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -18,24 +20,45 @@ import (
 const foreignGrace = 30 * time.Second
 
 // recovering holds the slot until the moved workloads, and the node count if required, are back.
-func (s *step) recovering() {
+func (s *step) recovering(ctx context.Context) error {
 	status := &s.rotation.Status
 	_, settings := policy.Ending(status.Retire, status.Recovery)
-	lack := s.unrecoveredWorkload(status.PhaseStartedAt)
+	lack, err := s.freeRoom(ctx)
+	if err != nil {
+		return err
+	}
 	if lack == "" && settings.RequireNode && s.rotation.Spec.Trigger != v1alpha1.TriggerEmpty {
 		lack = s.missingNode()
 	}
 	if lack == "" {
 		s.enter(v1alpha1.PhaseSucceeded, "the node was retired, and its workloads have recovered")
-		return
+		return nil
 	}
 	if s.say(lack); s.elapsed(status.PhaseStartedAt, settings.Timeout) {
 		s.timeOut(v1alpha1.PhaseFailed, reasonRecoveryTimeout, "recovery.timeout", settings.Timeout)
 	}
+	return nil
 }
 
-func (s *step) unrecoveredWorkload(since *metav1.Time) (lack string) {
-	status := &s.rotation.Status
+// freeRoom removes the placeholders that no successor has needed, once the workloads have recovered. Until then it says what they lack.
+func (s *step) freeRoom(ctx context.Context) (lack string, err error) {
+	if lack = s.firstUnrecovered(s.rotation.Status.PhaseStartedAt); lack == "" {
+		err = s.Surger.Clear(ctx, s.name)
+	}
+	return lack, err
+}
+
+func (s *step) firstUnrecovered(since *metav1.Time) (lack string) {
+	lacks := s.unrecovered(since)
+	for _, w := range s.rotation.Status.Workloads {
+		lack = cmp.Or(lack, lacks[w.UID])
+	}
+	return lack
+}
+
+// unrecovered describes each workload that has fewer Ready pods than it should.
+func (s *step) unrecovered(since *metav1.Time) map[types.UID]string {
+	status, lacks := &s.rotation.Status, map[types.UID]string{}
 	s.View.Read(func(snap *snapshot.Snapshot) {
 		// Once the drain has ended, a pod from before it that the cache still shows there is an echo.
 		echoes := map[types.UID]int32{}
@@ -46,12 +69,12 @@ func (s *step) unrecoveredWorkload(since *metav1.Time) (lack string) {
 		}
 		for _, w := range status.Workloads {
 			ready, want := snap.ReadyPods(w.UID)-echoes[w.UID], min(w.Ready, s.wanted(snap, w, since))
-			if ready < want && lack == "" {
-				lack = fmt.Sprintf("waiting for %s %s/%s, which has %d of %d pods Ready", w.Kind, w.Namespace, w.Name, ready, want)
+			if ready < want {
+				lacks[w.UID] = fmt.Sprintf("waiting for %s %s/%s, which has %d of %d pods Ready", w.Kind, w.Namespace, w.Name, ready, want)
 			}
 		}
 	})
-	return lack
+	return lacks
 }
 
 // cameAfterReboot tells apart, within the second in which the drain began, a pod that has since landed on the returned node.

@@ -58,7 +58,8 @@ func (s *step) retiring(ctx context.Context) error {
 		s.say(progress.Message)
 		s.recallIfTold(progress.State == retire.Recallable)
 	}
-	return nil
+	_, err = s.freeRoom(ctx)
+	return err
 }
 
 // recallIfTold takes back a label that nothing has acted on, for a pause or for a person's uncordon.

@@ -81,7 +81,7 @@ func (s *step) hasSettled() bool {
 		return false
 	}
 	_, settings := policy.Ending(status.Retire, status.Recovery)
-	return status.Reason == reasonRecoveryTimeout || s.unrecoveredWorkload(status.FinishedAt) == "" || s.elapsed(status.FinishedAt, settings.Timeout)
+	return status.Reason == reasonRecoveryTimeout || s.firstUnrecovered(status.FinishedAt) == "" || s.elapsed(status.FinishedAt, settings.Timeout)
 }
 
 // account enters the rotation's end in the ledger.
@@ -124,7 +124,7 @@ func refund(book *ledger.Ledger, g *ledger.Grant) {
 
 func startCooldown(book *ledger.Ledger, g *ledger.Grant, now time.Time) {
 	for _, name := range g.Charged {
-		book.Edit(ledger.NodeAccount(name), func(a *ledger.Account) { a.LastEnd = new(metav1.NewMicroTime(now)) })
+		book.Edit(ledger.NodeAccount(name), func(a *ledger.Account) { a.NoteEnd(now) })
 	}
 }
 

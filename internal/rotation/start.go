@@ -63,6 +63,8 @@ func (s *step) mayGoOn(stage plan.Stage) bool {
 	s.work = plan.Work{Policy: spec.Policy, Node: s.record, Stage: stage}
 	marked := marks.Marked(s.node, s.name)
 	switch {
+	case s.rotation.DeletionTimestamp != nil:
+		s.stop(v1alpha1.PhaseRolledBack, reasonCancelled, "someone is deleting the NodeRotation")
 	case s.record.Deleting || s.record.RemovedBy != "":
 		s.stop(v1alpha1.PhaseRolledBack, reasonNodeGone, "someone else is removing the node")
 	case (marked || status.CordonedAt != nil) && !(marked && marks.OurCordon(s.node)):

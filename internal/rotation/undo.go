@@ -24,10 +24,6 @@ var errRequestMayLand = errors.New("a request to retire the node may still be on
 // stopping undoes the rotation's marks, and then ends it as it has recorded.
 func (s *step) stopping(ctx context.Context) error {
 	status := &s.rotation.Status
-	if status.CordonedAt == nil && marks.Marked(s.node, s.name) {
-		status.CordonedAt = s.stamp()
-		return s.save(ctx)
-	}
 	held, err := s.undo(ctx)
 	if err != nil {
 		return err

@@ -51,12 +51,11 @@ func Concerned(s *snapshot.Snapshot, change snapshot.Change) (names []string) {
 
 func concerns(s *snapshot.Snapshot, change snapshot.Change, node string, status *v1alpha1.NodeRotationStatus) bool {
 	phase := status.Phase
-	recovering := phase == v1alpha1.PhaseRecovering || phase.Final()
 	switch change.Kind {
 	case snapshot.NodeRulesChanged:
 		return true
 	case snapshot.LedgerChanged:
-		return phase == "" || phase == v1alpha1.PhaseWaiting || phase == v1alpha1.PhaseRecovering
+		return phase == "" || phase == v1alpha1.PhaseWaiting || phase == v1alpha1.PhaseRecovering || phase.Final()
 	case snapshot.NodeChanged:
 		return phase == v1alpha1.PhaseRecovering || slices.ContainsFunc(s.PodsOn(change.Node), func(p *snapshot.Pod) bool { return p.Placeholder })
 	case snapshot.PDBChanged, snapshot.NamespaceChanged:
@@ -64,5 +63,5 @@ func concerns(s *snapshot.Snapshot, change snapshot.Change, node string, status 
 			return p.Namespace == change.Namespace && !p.Pinned()
 		})
 	}
-	return recovering && change.Owner != "" && slices.ContainsFunc(status.Workloads, func(w v1alpha1.Workload) bool { return w.UID == change.Owner })
+	return change.Owner != "" && slices.ContainsFunc(status.Workloads, func(w v1alpha1.Workload) bool { return w.UID == change.Owner })
 }

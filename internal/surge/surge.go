@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -23,7 +24,10 @@ import (
 
 // PriorityClass is the class of placeholders. At -1 any ordinary pod preempts them, and the cluster
 // autoscaler, which ignores pods below -10, still brings nodes for them.
-const PriorityClass = "ebbtide-placeholder"
+const (
+	PriorityClass = "ebbtide-placeholder"
+	priority      = -1
+)
 
 // Surger keeps placeholders.
 type Surger struct {
@@ -43,8 +47,14 @@ type Room struct {
 // Needed reports whether a pod would come back elsewhere, and so needs room.
 func Needed(pod drain.Pod) bool { return pod.Moves() && pod.Record.Owner.UID != "" }
 
-// Ensure makes the placeholders match the pods that still have to move.
-func (s *Surger) Ensure(ctx context.Context, rotation *v1alpha1.NodeRotation, node *corev1.Node, pods []drain.Pod) (Room, error) {
+// CanPreempt reports whether the pod's successor can take a placeholder's room by itself.
+func CanPreempt(pod *corev1.Pod) bool {
+	return ptr.Deref(pod.Spec.Priority, 0) > priority && ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever
+}
+
+// Ensure makes the placeholders match the pods that still have to move. That of a pod that has left stays
+// while its owner is unrecovered, for the successor to preempt: freed, the room could be counted twice.
+func (s *Surger) Ensure(ctx context.Context, rotation *v1alpha1.NodeRotation, node *corev1.Node, pods []drain.Pod, unrecovered map[types.UID]string) (Room, error) {
 	spare, err := s.list(ctx, rotation.Name)
 	if err != nil {
 		return Room{}, err
@@ -69,6 +79,14 @@ func (s *Surger) Ensure(ctx context.Context, rotation *v1alpha1.NodeRotation, no
 				room.Lack = cmp.Or(room.Lack, "no room yet for pod "+pod.Record.Key()+": "+why)
 			}
 		}
+		// The cache may not know yet that a pod has left, and so that its owner is short of one.
+		stillHere := func(uid types.UID) bool {
+			return slices.ContainsFunc(snap.PodsOn(node.Name), func(p *snapshot.Pod) bool { return p.UID == uid && p.Active() })
+		}
+		maps.DeleteFunc(spare, func(uid types.UID, holder *corev1.Pod) bool {
+			lack, useless := judge(snap, holder)
+			return lack == "" && !useless && (unrecovered[types.UID(holder.Labels[labelSiblingOf])] != "" || stillHere(uid))
+		})
 	})
 	if err := s.releaseAll(ctx, spare); err != nil {
 		return room, err
@@ -100,7 +118,7 @@ func (s *Surger) create(ctx context.Context, placeholders []*corev1.Pod) error {
 		return nil
 	}
 	class := &schedulingv1.PriorityClass{
-		ObjectMeta: metav1.ObjectMeta{Name: PriorityClass}, Value: -1, PreemptionPolicy: new(corev1.PreemptNever),
+		ObjectMeta: metav1.ObjectMeta{Name: PriorityClass}, Value: priority, PreemptionPolicy: new(corev1.PreemptNever),
 		Description: "Placeholders with which Ebbtide reserves room for the pods of a node.",
 	}
 	err := s.Client.Get(ctx, client.ObjectKeyFromObject(class), &schedulingv1.PriorityClass{})

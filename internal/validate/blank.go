@@ -15,8 +15,8 @@ var narrowing = []string{
 	"spec.phases", "spec.reasons", "spec.ownerKinds",
 }
 
-// blanks finds the fields that a template left with no value. The API server drops
-// them before any rule runs, so this is the only place where they can be seen.
+// blanks finds the fields that a template left with no value. kubectl apply drops
+// them before any rule runs, so this may be the only place where they can be seen.
 func blanks(d manifest.Document) []Finding {
 	var object map[string]json.RawMessage
 	if json.Unmarshal(d.JSON, &object) != nil {
@@ -25,9 +25,9 @@ func blanks(d manifest.Document) []Finding {
 	var findings []Finding
 	for _, path := range nullPaths("spec", object["spec"]) {
 		if slices.ContainsFunc(narrowing, func(field string) bool { return within(path, field) }) {
-			findings = append(findings, finding(d, Error, path, "has no value, so the API server drops it and more is selected: give it one, or remove it"))
+			findings = append(findings, finding(d, Error, path, "has no value, so it is dropped and more is selected: give it one, or remove it"))
 		} else {
-			findings = append(findings, finding(d, Warning, path, "has no value, so the API server drops it: give it one, or remove it"))
+			findings = append(findings, finding(d, Warning, path, "has no value, so it is dropped: give it one, or remove it"))
 		}
 	}
 	return findings

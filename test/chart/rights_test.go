@@ -40,12 +40,11 @@ own get,update` + lease + `=ebbtide`
 all get,list,patch nodes
 all list noderotations.ebbtide.dev
 all update noderotations/status.ebbtide.dev
-all get,update ledgers.internal.ebbtide.dev
 own list,delete pods jobs.batch
 own get` + lease + `=ebbtide`
 
 	onCallRights = `
-all list cronjobs.batch nodeclaims.karpenter.sh` + planned + `
+all list,watch cronjobs.batch nodeclaims.karpenter.sh` + planned + `
 all get,watch,create,delete disruptionpauses.ebbtide.dev
 all get` + lease + `=ebbtide`
 

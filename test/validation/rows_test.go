@@ -131,7 +131,7 @@ var cleanupRows = []row{
 	{"a TTL of 200000d", fleetwide("ttlAfterFinished: 200000d"), apiServer, "100 years"},
 	{"a duration as a count", fleetwide("maxTerminalPods: 1h"), apiServer, "integer"},
 	{"a pod label with a null value", fleetwide("podSelector: {matchLabels: {app: }}"), apiServer, "matchLabels"},
-	{"null matchLabels for pods", fleetwide("podSelector: {matchLabels: }"), afterApply, "has no value"},
+	{"null matchLabels for pods", fleetwide("podSelector: {matchLabels: }"), apiServer, "has no value"},
 	{"a URL in a namespaced policy", cleanup(`windows: [always], idle: {after: 1h, prometheus: {url: "http://p", query: q}}`), apiServer, "spec.idle.prometheus"},
 	{"namespaces in a namespaced policy", cleanup("windows: [always], namespaceSelector: {}"), apiServer, "spec.namespaceSelector"},
 }

@@ -28,7 +28,8 @@ func TestManifestsAtApplyTime(t *testing.T) {
 	for _, r := range slices.Concat(windowRows, rotationRows, cleanupRows, pauseRows) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			answer, err := c.Kubectl(t.Context(), r.text, "apply", "--dry-run=server", "-f", "-")
+			// create sends the manifest as it is, where a client-side apply would drop its nulls.
+			answer, err := c.Kubectl(t.Context(), r.text, "create", "--dry-run=server", "-f", "-")
 			r.judge(t, answer, err != nil)
 		})
 	}

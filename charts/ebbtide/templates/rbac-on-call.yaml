@@ -7,26 +7,26 @@ metadata:
   labels: {{- include "ebbtide.labels" . | nindent 4 }}
 rules:
 # status, explain and forecast run the planner, so they read what it reads.
-{{ include "ebbtide.plannerRules" "list" }}
+{{ include "ebbtide.plannerRules" "list, watch" }}
 - apiGroups: [batch]
   resources: [cronjobs]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [karpenter.sh]
   resources: [nodeclaims]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [ebbtide.dev]
   resources: {{ include "ebbtide.resources" . }}
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [internal.ebbtide.dev]
   resources: [ledgers]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [ebbtide]
   verbs: [get]
 - apiGroups: [ebbtide.dev]
   resources: [disruptionpauses]
-  verbs: [get, watch, create, delete]
+  verbs: [get, create, delete]
 {{- with .Values.rbac.onCall.subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -26,9 +26,6 @@ rules:
 - apiGroups: [ebbtide.dev]
   resources: [noderotations/status]
   verbs: [update]
-- apiGroups: [internal.ebbtide.dev]
-  resources: [ledgers]
-  verbs: [get, update]
 ---
 {{ include "ebbtide.binding" (dict "root" . "kind" "ClusterRole" "name" $name "annotations" $hook) }}
 ---

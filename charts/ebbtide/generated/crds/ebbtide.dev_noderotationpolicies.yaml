@@ -289,6 +289,7 @@ spec:
                             rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
                               && size(self.values) > 0)
                         maxItems: 16
+                        nullable: true
                         type: array
                         x-kubernetes-list-type: atomic
                       matchLabels:
@@ -299,6 +300,7 @@ spec:
                           type: string
                         description: Labels that must be present with these values.
                         maxProperties: 32
+                        nullable: true
                         type: object
                         x-kubernetes-validations:
                         - message: is empty, as when a template has no value for it;
@@ -311,6 +313,9 @@ spec:
                       rule: (has(self.matchLabels) && size(self.matchLabels) > 0)
                         || (has(self.matchExpressions) && size(self.matchExpressions)
                         > 0)
+                    - message: matchLabels or matchExpressions has no value, as when
+                        a template has none for it
+                      rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
                   keepNodes:
                     description: How many of the policy's nodes always stay. Default
                       0.
@@ -487,6 +492,7 @@ spec:
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
                           && size(self.values) > 0)
                     maxItems: 16
+                    nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
@@ -497,6 +503,7 @@ spec:
                       type: string
                     description: Labels that must be present with these values.
                     maxProperties: 32
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: is empty, as when a template has no value for it; name
@@ -508,6 +515,9 @@ spec:
                 - message: 'must not be empty; for every node, write allNodes: true'
                   rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
                     && size(self.matchExpressions) > 0)
+                - message: matchLabels or matchExpressions has no value, as when a
+                    template has none for it
+                  rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
               priority:
                 description: Of several policies that match a node, the highest priority
                   owns it, then the first name. Default 0.
