@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 // clusters holds the flags that send a command to several kubeconfig contexts.
@@ -111,7 +113,7 @@ func (job errand[T]) runInEach(ctx context.Context, e *env, where *clusters, for
 		err = printData(e.out, format, answers)
 	}
 	if slices.Sort(failed); len(failed) > 0 {
-		return fmt.Errorf("%d of %s failed: %s", len(failed), counted(len(names), "cluster"), strings.Join(failed, ", "))
+		return fmt.Errorf("%d of %s failed: %s", len(failed), words.Count(len(names), "cluster"), strings.Join(failed, ", "))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/internal/report"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -29,7 +30,7 @@ func show[T any](e *env, format string, value T, draw func(*page, T)) error {
 	return err
 }
 
-func say(out io.Writer, line string) { _, _ = fmt.Fprintln(out, plain(line)) }
+func say(out io.Writer, line string) { _, _ = fmt.Fprintln(out, words.Plain(line)) }
 
 func (p *page) line(parts ...string) {
 	say(&p.text, strings.TrimRight(strings.Join(parts, ""), " "))
@@ -42,7 +43,7 @@ func (p *page) table(rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = plain(cell)
+			cells[i] = words.Plain(cell)
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
@@ -75,14 +76,6 @@ func (p *page) relative(t time.Time) string {
 
 func (p *page) moment(t time.Time) string {
 	return t.UTC().Format(time.RFC3339) + " (" + p.relative(t) + ")"
-}
-
-// counted gives "1 node" or "2 nodes".
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // clipped shortens text that would wrap a table's row.

@@ -11,6 +11,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/report"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 // These keep the status to one screen, whatever the size of the cluster.
@@ -36,7 +37,7 @@ func drawStatus(p *page, s *report.Status) {
 	if len(s.KarpenterDeadlines) > 0 {
 		first := s.KarpenterDeadlines[0]
 		p.line()
-		p.line("Warning: Karpenter would expire ", counted(len(s.KarpenterDeadlines), "node"), " ahead of rotation, first ", first.Node, " at ", p.moment(first.At))
+		p.line("Warning: Karpenter would expire ", words.Count(len(s.KarpenterDeadlines), "node"), " ahead of rotation, first ", first.Node, " at ", p.moment(first.At))
 	}
 }
 
@@ -212,7 +213,7 @@ func statusClauses(_ *page, s *report.Status) []string {
 		pauses = append(pauses, pause.Name)
 	}
 	controller := map[report.ControllerState]string{report.Running: "running", report.Stopped: "NOT RUNNING", report.NeverRan: "NOT STARTED", report.Unknown: "unknown"}
-	clauses := []string{"controller " + controller[s.Controller.State], "not paused", fmt.Sprintf("%s due, %d rotating", counted(nodes, "node"), len(s.Rotations)), counted(pods, "pod") + " due"}
+	clauses := []string{"controller " + controller[s.Controller.State], "not paused", fmt.Sprintf("%s due, %d rotating", words.Count(nodes, "node"), len(s.Rotations)), words.Count(pods, "pod") + " due"}
 	if len(pauses) > 0 {
 		clauses[1] = "PAUSED by " + plan.Some(pauses)
 	}
@@ -220,7 +221,7 @@ func statusClauses(_ *page, s *report.Status) []string {
 		clauses = append(clauses, "INVALID: "+plan.Some(invalid))
 	}
 	if len(s.KarpenterDeadlines) > 0 {
-		clauses = append(clauses, "Karpenter would expire "+counted(len(s.KarpenterDeadlines), "node")+" first")
+		clauses = append(clauses, "Karpenter would expire "+words.Count(len(s.KarpenterDeadlines), "node")+" first")
 	}
 	return clauses
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/internal/manifest"
 	"github.com/ebbtide-dev/ebbtide/internal/validate"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 // validated is the JSON of validate.
@@ -84,5 +85,5 @@ func drawValidated(p *page, result validated) {
 		p.line("the files have none of Ebbtide's objects")
 		return
 	}
-	p.line(counted(result.Objects, "object"), " checked: ", counted(result.Errors, "error"), ", ", counted(result.Warnings, "warning"))
+	p.line(words.Count(result.Objects, "object"), " checked: ", words.Count(result.Errors, "error"), ", ", words.Count(result.Warnings, "warning"))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/manifest"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/validate"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -207,7 +208,7 @@ func drawOpenings(p *page, openings []opening, hours *policy.Hours, within openi
 	if len(openings) > 0 {
 		p.table(rows)
 		p.line()
-		p.line(counted(len(openings), "opening"), ", ", strconv.FormatFloat(math.Round(total.Hours()*100)/100, 'f', -1, 64), "h in all")
+		p.line(words.Count(len(openings), "opening"), ", ", strconv.FormatFloat(math.Round(total.Hours()*100)/100, 'f', -1, 64), "h in all")
 	} else if next, ok := hours.Calendar.Next(within.End, 0); ok {
 		p.line("never open in this range; the next opening is ", local(next.Start))
 	} else {

@@ -15,6 +15,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -61,7 +62,7 @@ func (b *builder) assumptions() (all []string) {
 	for _, n := range b.s.Nodes {
 		down += one(!n.ControlPlane && n.Rotation == "" && !n.JoinsUntil().After(b.From) && b.s.OutOfService(n) != "")
 	}
-	add(down > 0, "What is out of service now ("+Count(down, "node")+") stays so, and counts against maxUnavailable.")
+	add(down > 0, "What is out of service now ("+words.Count(down, "node")+") stays so, and counts against maxUnavailable.")
 	return all
 }
 
@@ -102,7 +103,7 @@ func FillGaps(s *snapshot.Snapshot, isDump bool, now time.Time) Gaps {
 			s.NodeClaims[n.NodeClaim] = snapshot.NodeClaim{ProviderID: n.ProviderID}
 		}
 	}
-	g.note(undated > 0, "A node with no creationTimestamp is taken to be new ("+Count(undated, "node")+").")
+	g.note(undated > 0, "A node with no creationTimestamp is taken to be new ("+words.Count(undated, "node")+").")
 	g.note(noClaims && len(s.NodeClaims) > 0, "No NodeClaims were read: each is taken to exist, and Karpenter's own deadlines are unknown.")
 	for _, p := range s.Rules().Nodes {
 		for _, name := range []string{p.Drain.Hook, p.Retire.CronJob} {

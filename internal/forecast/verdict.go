@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/budgets"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -37,7 +38,7 @@ func (l *load) judge() (Verdict, *Capacity, string) {
 		c.LimitedBy = l.culprits(budgets.Count(most))
 	}
 
-	summary := fmt.Sprintf("%s at %s each: %s needed every %s, and %s available at maxConcurrent %d.", Count(l.aging, "node"),
+	summary := fmt.Sprintf("%s at %s each: %s needed every %s, and %s available at maxConcurrent %d.", words.Count(l.aging, "node"),
 		schedule.FormatDuration(l.took), hours(float64(l.aging)*l.took.Hours()), schedule.FormatDuration(l.owner.ExpireAfter), hours(float64(possible)*l.took.Hours()), c.MaxConcurrent)
 	switch {
 	case possible >= l.aging && longestClosed > l.owner.ExpireAfter:
@@ -86,19 +87,7 @@ func hundredths(x float64) float64 { return math.Round(x*100) / 100 }
 
 func hours(h float64) string {
 	if h >= 10 || h == 0 {
-		return Count(int(math.Round(h)), "hour")
+		return words.Count(int(math.Round(h)), "hour")
 	}
 	return schedule.FormatDuration(time.Duration(h * float64(time.Hour)).Round(time.Second))
-}
-
-// Count writes a number of things for people: "1 node", "2,000 nodes".
-func Count(n int, thing string) string {
-	digits := fmt.Sprint(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	if n != 1 {
-		thing += "s"
-	}
-	return digits + " " + thing
 }

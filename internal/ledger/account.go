@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,20 @@ func (a Account) Current(calendar *schedule.Calendar, now time.Time) *Spend {
 		return nil
 	}
 	return a.Spend
+}
+
+// NextReset gives the time at which the running count ends, or a time before that at which to ask again.
+// It is zero if no count is running. An opening can begin under a deny, where the calendar shows no change.
+func (a Account) NextReset(calendar *schedule.Calendar, now time.Time) time.Time {
+	switch spend := a.Current(calendar, now); {
+	case spend == nil:
+		return time.Time{}
+	case now.Before(spend.OpeningEnd.Time):
+		return spend.OpeningEnd.Time
+	}
+	const daySeconds = 24 * 60 * 60
+	after := func(seconds int) time.Time { return now.Truncate(time.Second).Add(time.Duration(seconds) * time.Second) }
+	return after(sort.Search(daySeconds, func(seconds int) bool { return a.Current(calendar, after(seconds)) == nil }))
 }
 
 // Used gives the count that goes against maxPerWindow. An unknown one uses up any limit.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
@@ -123,16 +122,7 @@ func (a *alarm) spent(name string, account ledger.Account, calendar *schedule.Ca
 	if spend == nil || limit == 0 {
 		return block(MaxPerWindow, "policy "+name+" allows no "+unit+" in an opening", "raise its budget.maxPerWindow")
 	}
-	// The count can start again only where an opening ends or begins. One can begin under a deny, which
-	// leaves the calendar closed, so while it is closed and the count stands, look now and then.
-	a.wakeAt(spend.OpeningEnd.Time)
-	a.wakeAt(calendar.At(a.now).Until)
-	if opening, ok := calendar.Opening(a.now); ok && a.passed(opening.End) {
-		a.wakeAt(a.now.Truncate(time.Hour).Add(time.Hour))
-	}
-	if !a.now.Before(spend.OpeningEnd.Time) && calendar.At(a.now).Open {
-		a.wakeAt(a.now.Truncate(time.Minute).Add(time.Minute))
-	}
+	a.wakeAt(account.NextReset(calendar, a.now))
 	if spend.Unknown {
 		return block(MaxPerWindow, "the ledger was lost, so policy "+name+" takes this opening's budget as used up", "wait for the next opening")
 	}

@@ -32,7 +32,7 @@ func someoneElseHasIt(p *pass, v *Verdict) []Blocker {
 }
 
 func nodeIsProtected(p *pass, v *Verdict) []Blocker {
-	return NodeProtection(v.Node, v.Policy.OverridesAt(v.Node.Born, p.now))
+	return NodeProtection(v.Node, v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now))
 }
 
 // NodeProtection gives the blockers that the node's own annotations raise.

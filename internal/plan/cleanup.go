@@ -156,8 +156,8 @@ func (p *pass) holdQueue(q *PodQueue) {
 		q.Held = append(q.Held, ledgerMissing(p.book)...)
 		if q.Remaining = max(0, rule.PerWindow-account.Current(rule.Hours.Calendar, p.now).Used()); q.Remaining == 0 {
 			q.Spent = p.spent(rule.Name, account, rule.Hours.Calendar, rule.PerWindow, "removals")
-		} else if account.Spend != nil {
-			p.wakeAt(account.Spend.OpeningEnd.Time)
+		} else {
+			p.wakeAt(account.NextReset(rule.Hours.Calendar, p.now))
 		}
 	}
 	if rule.DryRun {

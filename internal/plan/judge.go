@@ -68,7 +68,7 @@ type judgeKey struct {
 
 // NewJudge makes a judge for the pods of one node.
 func NewJudge(s *snapshot.Snapshot, p *policy.Node, n *snapshot.Node, trigger v1alpha1.Trigger, drainRules []snapshot.DrainRule, now time.Time) *Judge {
-	return newJudge(&alarm{now: now}, s, judgeKey{p, p.OverridesAt(n.Born, now), trigger == v1alpha1.TriggerEmpty}, drainRules)
+	return newJudge(&alarm{now: now}, s, judgeKey{p, p.OverridesAt(trigger, n.Born, now), trigger == v1alpha1.TriggerEmpty}, drainRules)
 }
 
 func newJudge(a *alarm, s *snapshot.Snapshot, key judgeKey, drainRules []snapshot.DrainRule) *Judge {

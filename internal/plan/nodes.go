@@ -122,8 +122,8 @@ func (p *pass) decide() {
 	for _, pool := range p.pools {
 		_, left := p.left(pool)
 		pool.Remaining = left.Least()
-		if spend := p.account(pool).Spend; spend != nil {
-			p.wakeAt(spend.OpeningEnd.Time)
+		if pool.Policy.Limits.PerWindow.IsSet() {
+			p.wakeAt(p.account(pool).NextReset(pool.Policy.Hours.Calendar, p.now))
 		}
 		slices.SortFunc(pool.Empty, func(a, b *Verdict) int {
 			return cmp.Or(a.EmptySince.Compare(b.EmptySince), cmp.Compare(a.Node.Name, b.Node.Name))
@@ -179,7 +179,7 @@ func (p *pass) situation(v *Verdict) situation {
 	return situation{
 		class: v.class, owner: v.Policy,
 		empty:    v.Trigger == v1alpha1.TriggerEmpty,
-		denyOnly: v.Policy.OverridesAt(v.Node.Born, p.now).Windows,
+		denyOnly: v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now).Windows,
 		resuming: v.Grant != nil,
 	}
 }
@@ -194,7 +194,7 @@ func (p *pass) examine(v *Verdict) []Blocker {
 	decisive := func() bool { return len(blockers) == 0 && p.trial == nil }
 	refusal, drainRules := machineRefuses(p, v, decisive())
 	blockers = append(blockers, refusal...)
-	blockers = append(blockers, podsHoldIt(p, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Node.Born, p.now), x.empty}, drainRules)...)
+	blockers = append(blockers, podsHoldIt(p, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now), x.empty}, drainRules)...)
 	blockers = append(blockers, teamWindowIsClosed(p, v)...)
 	if x.empty {
 		blockers = append(blockers, ignoredPodsDoNotFit(p, v, decisive())...)

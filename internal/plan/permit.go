@@ -31,9 +31,10 @@ const (
 
 // Work is a rotation, as far as pauses and windows are concerned.
 type Work struct {
-	Policy string
-	Node   *snapshot.Node
-	Stage  Stage
+	Policy  string
+	Node    *snapshot.Node
+	Trigger v1alpha1.Trigger
+	Stage   Stage
 	// Teams are the team windows of the pods that move.
 	Teams []string
 }
@@ -50,7 +51,7 @@ func (w Work) Blockers(rules *policy.Rules, now time.Time) ([]Blocker, time.Time
 	blockers := append(c.pausedNode(names(binding)), invalid(owner, binding)...)
 	if w.Stage != Parked && owner.Hours.Problem == "" {
 		h := hours{owner: owner, binding: binding}
-		h.denyOnly = owner.OverridesAt(w.Node.Born, now).Windows || w.Stage == Underway && owner.Drain.Finish
+		h.denyOnly = owner.OverridesAt(w.Trigger, w.Node.Born, now).Windows || w.Stage == Underway && owner.Drain.Finish
 		blockers = slices.Concat(blockers, c.outsideHours(h), c.outsideTeamHours(h, w.Teams))
 	}
 	return blockers, c.wake

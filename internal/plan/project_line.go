@@ -117,7 +117,7 @@ func (p *projection) newWay(t *traveller, claim Claim) *way {
 	for _, check := range nodeChecks {
 		own = append(own, check(p.pass, v)...)
 	}
-	own = append(own, podsHoldIt(p.pass, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Node.Born, p.now), w.situation.empty}, nil)...)
+	own = append(own, podsHoldIt(p.pass, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now), w.situation.empty}, nil)...)
 	for _, b := range own {
 		if p.passes(v, b) {
 			w.passing = append(w.passing, b)

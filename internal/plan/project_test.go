@@ -39,11 +39,7 @@ func randomProjectionFleet(t *testing.T, seed uint64) *fleettest.Fleet {
 		return fleettest.Now.Add(projectionTick + ticks(most)).Format(`"2006-01-02T15:04:05+00:00"`)
 	}
 	for _, name := range []string{"day", "night", "team-a", "team-b"} {
-		// Under a deny, the planner looks for a new opening of a policy's window only on the hour.
-		minute := 0
-		if strings.HasPrefix(name, "team") {
-			minute = 10 * r.IntN(6)
-		}
+		minute := 10 * r.IntN(6)
 		f.Window(name, fmt.Sprintf(`allow: [{schedule: "%d %s * * *", duration: %s}%s]`, minute, pick("9", "22", "*/6", "3,15"), pick("30m", "2h", "7h", "12h"),
 			maybe(`, {schedule: "0 10 * * *", duration: 3h}`)), maybe(`deny: [{schedule: "0 */4 * * *", duration: 1h}]`))
 	}

@@ -117,9 +117,9 @@ func (p *Node) Need(trigger v1alpha1.Trigger) time.Duration {
 	return p.Drain.Estimate + p.SurgeTimeout
 }
 
-// OverridesAt gives what is set aside for a node of that birth.
-func (p *Node) OverridesAt(born, now time.Time) Overrides {
-	if p.HardAfter > 0 && !now.Before(born.Add(p.HardAfter)) {
+// OverridesAt gives what is set aside for a node of that birth. Nothing is for an empty node: the policy may not own its age.
+func (p *Node) OverridesAt(trigger v1alpha1.Trigger, born, now time.Time) Overrides {
+	if trigger != v1alpha1.TriggerEmpty && p.HardAfter > 0 && !now.Before(born.Add(p.HardAfter)) {
 		return p.Overrides
 	}
 	return Overrides{}

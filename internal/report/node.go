@@ -198,7 +198,7 @@ func (f *Fleet) foreseen(v *plan.Verdict) []plan.Blocker {
 func (f *Fleet) rule(v *plan.Verdict, pod *snapshot.Pod) (plan.Ruling, []plan.Blocker) {
 	p := mover(v)
 	ruling := plan.NewJudge(f.s, p, v.Node, v.Trigger, nil, f.now).Rule(pod)
-	if p.OverridesAt(v.Node.Born, f.now).PodDisruptionBudgets {
+	if p.OverridesAt(v.Trigger, v.Node.Born, f.now).PodDisruptionBudgets {
 		ruling.Held = nil
 	}
 	return ruling, ruling.Objections(pod)

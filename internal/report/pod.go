@@ -135,7 +135,7 @@ func (f *Fleet) host(pod *snapshot.Pod) *Host {
 	}
 	ruling, objections := f.rule(v, pod)
 	if len(ruling.Teams) > 0 && ruling.Action != plan.Await {
-		closed, _ := plan.Work{Policy: mover(v).Name, Node: v.Node, Teams: ruling.Teams}.Blockers(f.s.Rules(), f.now)
+		closed, _ := plan.Work{Policy: mover(v).Name, Node: v.Node, Trigger: v.Trigger, Teams: ruling.Teams}.Blockers(f.s.Rules(), f.now)
 		objections = append(objections, slices.DeleteFunc(closed, func(b plan.Blocker) bool {
 			return b.Reason != plan.TeamWindow && b.Reason != plan.WindowsNeverMeet
 		})...)

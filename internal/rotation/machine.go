@@ -182,6 +182,9 @@ func (s *step) advance(ctx context.Context) (err error) {
 	case s.grant == nil:
 		s.stop(v1alpha1.PhaseRolledBack, reasonNoGrant, "the rotation holds no budget; only the controller can start one")
 		return nil
+	case (status.Phase == v1alpha1.PhaseSurging || status.Phase == v1alpha1.PhaseDraining) && !s.grant.HasSlot():
+		s.stop(v1alpha1.PhaseRolledBack, reasonNoGrant, "the rotation lost its slot when the ledger was rebuilt")
+		return nil
 	case status.Phase == "":
 		return s.claim(ctx)
 	}

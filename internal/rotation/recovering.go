@@ -63,7 +63,7 @@ func (s *step) unrecovered(since *metav1.Time) map[types.UID]string {
 		// Once the drain has ended, a pod from before it that the cache still shows there is an echo.
 		echoes := map[types.UID]int32{}
 		for _, pod := range snap.PodsOn(s.rotation.Spec.NodeName) {
-			if pod.Ready && status.Retire != nil && (s.node == nil || !pod.Created.Time().After(status.DrainStartedAt.Time) && !s.cameAfterReboot(pod)) {
+			if pod.Ready && status.Retire != nil && s.isEcho(snap, pod) {
 				echoes[pod.Owner.UID]++
 			}
 		}
@@ -77,9 +77,14 @@ func (s *step) unrecovered(since *metav1.Time) map[types.UID]string {
 	return lacks
 }
 
-// cameAfterReboot tells apart, within the second in which the drain began, a pod that has since landed on the returned node.
-func (s *step) cameAfterReboot(pod *snapshot.Pod) bool {
-	return !s.node.Spec.Unschedulable && pod.Created.Time().Equal(s.rotation.Status.DrainStartedAt.Time)
+// isEcho reports whether a pod that the cache shows under the node's name is from before the drain.
+func (s *step) isEcho(snap *snapshot.Snapshot, pod *snapshot.Pod) bool {
+	if s.node == nil {
+		heir := snap.Nodes[s.rotation.Spec.NodeName] // A replacement may have the same name.
+		return heir == nil || heir.UID == s.rotation.Spec.NodeUID || pod.Started.Time().Before(heir.Created)
+	}
+	began, started := s.rotation.Status.DrainStartedAt.Time, max(pod.Created, pod.Started).Time()
+	return started.Before(began) || started.Equal(began) && s.node.Spec.Unschedulable
 }
 
 // wanted is how many pods a workload now wants. One that is gone wants none.

@@ -60,7 +60,7 @@ func (s *step) mayGoOn(stage plan.Stage) bool {
 		return false
 	}
 	s.record, s.policy = snapshot.NewNode(s.node), s.rules.Node(spec.Policy)
-	s.work = plan.Work{Policy: spec.Policy, Node: s.record, Stage: stage}
+	s.work = plan.Work{Policy: spec.Policy, Node: s.record, Trigger: spec.Trigger, Stage: stage}
 	marked := marks.Marked(s.node, s.name)
 	switch {
 	case s.rotation.DeletionTimestamp != nil:
@@ -73,15 +73,17 @@ func (s *step) mayGoOn(stage plan.Stage) bool {
 	case !plan.StillDue(s.rules, s.record, spec.Policy, spec.Trigger, s.now):
 		s.stop(v1alpha1.PhaseRolledBack, reasonNoLongerDue, "the node is no longer due under policy "+spec.Policy)
 	default:
-		if s.policy.HardAfter > 0 && s.overrides() != s.policy.Overrides {
-			s.wakeAt(s.record.Born.Add(s.policy.HardAfter))
+		if hard := s.record.Born.Add(s.policy.HardAfter); hard.After(s.now) {
+			s.wakeAt(hard)
 		}
 		return s.unblocked(plan.NodeProtection(s.record, s.overrides()))
 	}
 	return false
 }
 
-func (s *step) overrides() policy.Overrides { return s.policy.OverridesAt(s.record.Born, s.now) }
+func (s *step) overrides() policy.Overrides {
+	return s.policy.OverridesAt(s.rotation.Spec.Trigger, s.record.Born, s.now)
+}
 
 func (s *step) permitted() bool {
 	blockers, wake := s.work.Blockers(s.rules, s.now)

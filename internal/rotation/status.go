@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,13 +102,20 @@ func summarise(rotation *v1alpha1.NodeRotation, now time.Time) {
 	}
 }
 
+// undoFailed joins why a rotation is stopping to why it has not stopped yet.
+const undoFailed = "; still undoing it, after an error: "
+
 // noteFailure shows an error that will be retried, and saves nothing else of the step.
 func (s *step) noteFailure(ctx context.Context, err error) {
-	if apierrors.IsConflict(err) || errors.Is(err, guard.ErrStale) || s.saved.Phase == "" || s.saved.Stopping != "" {
+	if apierrors.IsConflict(err) || errors.Is(err, guard.ErrStale) || errors.Is(err, errRequestMayLand) || s.saved.Phase == "" {
 		return
 	}
 	s.rotation.Status = *s.saved.DeepCopy()
-	s.say("trying again after an error: " + err.Error())
+	if why, _, _ := strings.Cut(s.saved.Message, undoFailed); s.saved.Stopping != "" {
+		s.say(why + undoFailed + err.Error())
+	} else {
+		s.say("trying again after an error: " + err.Error())
+	}
 	_ = s.save(ctx) // The first error is the one to report.
 }
 

@@ -3,6 +3,7 @@ package rotation
 import (
 	"context"
 	"errors"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,7 @@ func (s *step) stopping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	message := status.Message
+	message, _, _ := strings.Cut(status.Message, undoFailed)
 	if held != "" {
 		message += "; the node stays cordoned, since " + held
 	}

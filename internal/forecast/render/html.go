@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/internal/forecast"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 var (
@@ -79,7 +80,7 @@ type pageRow struct {
 
 // HTML writes the forecast as one page that loads nothing else.
 func HTML(out io.Writer, v View) error {
-	t, err := template.New("page").Funcs(template.FuncMap{"text": text, "when": v.when, "count": forecast.Count}).Parse(pageText)
+	t, err := template.New("page").Funcs(template.FuncMap{"text": words.Plain, "when": v.when, "count": words.Count}).Parse(pageText)
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func HTML(out io.Writer, v View) error {
 	}
 	for _, w := range v.Windows {
 		if !slices.Contains(used, w.Name) {
-			l := lane{Name: w.Name, Kind: "window", Open: axis.path(w.Openings), Description: forecast.Count(len(w.Openings), "opening")}
+			l := lane{Name: w.Name, Kind: "window", Open: axis.path(w.Openings), Description: words.Count(len(w.Openings), "opening")}
 			axis.addFreezes(&l, func(f forecast.Freeze) bool { return strings.HasPrefix(f.Name, w.Name+"/") })
 			p.Lanes = append(p.Lanes, l)
 		}
@@ -190,7 +191,7 @@ func (a axis) ticks() (ticks []mark, weekends string) {
 }
 
 func (a axis) policyLane(p forecast.Policy, rows []row) lane {
-	l := lane{Name: p.Name, Kind: forecast.Count(p.Nodes, "node"), Open: a.path(p.Openings), Description: outcome(p)}
+	l := lane{Name: p.Name, Kind: words.Count(p.Nodes, "node"), Open: a.path(p.Openings), Description: outcome(p)}
 	if p.DryRun {
 		l.Kind = "dry run"
 	}
@@ -208,7 +209,7 @@ func (a axis) policyLane(p forecast.Policy, rows []row) lane {
 			continue
 		}
 		m := a.place(a.dates[i])
-		m.Height, m.Title = percent(float64(n)/float64(max(most, 3))), a.dates[i].Start.Format("Mon 2 Jan")+": "+forecast.Count(n, "rotation")
+		m.Height, m.Title = percent(float64(n)/float64(max(most, 3))), a.dates[i].Start.Format("Mon 2 Jan")+": "+words.Count(n, "rotation")
 		if len(a.dates) <= maxTicks {
 			m.Text = fmt.Sprint(n)
 		}

@@ -11,6 +11,7 @@ import (
 	ics "github.com/arran4/golang-ical"
 
 	"github.com/ebbtide-dev/ebbtide/internal/forecast"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 // maxListed keeps an event's description within what calendar services accept.
@@ -54,7 +55,7 @@ func ICS(out io.Writer, v View) error {
 	}
 	for _, p := range v.Policies {
 		for _, s := range v.sessions(p) {
-			summary := "Rotate " + forecast.Count(len(s.nodes), "node")
+			summary := "Rotate " + words.Count(len(s.nodes), "node")
 			if len(s.nodes) == 0 {
 				summary = "Window open, no rotations"
 			}
@@ -84,7 +85,9 @@ func ICS(out io.Writer, v View) error {
 }
 
 // inert also disarms markup, since some calendar services show a description as HTML.
-func inert(s string) string { return strings.NewReplacer("<", "‹", ">", "›").Replace(text(s)) }
+func inert(s string) string {
+	return strings.NewReplacer("<", "‹", ">", "›").Replace(words.Plain(s))
+}
 
 // sessions gives one for each opening, even with no nodes, so that a new import empties it. Rotations
 // in a very short or long opening, or in none, are gathered by day.

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/ebbtide-dev/ebbtide/internal/forecast"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 )
 
 const (
@@ -60,7 +61,7 @@ func Table(out io.Writer, v View) error {
 }
 
 func wrap(b *strings.Builder, line, paragraph string) {
-	for i, word := range strings.Fields(text(paragraph)) {
+	for i, word := range strings.Fields(words.Plain(paragraph)) {
 		switch {
 		case i == 0:
 		case len(line)+1+len(word) > lineWidth:
@@ -150,7 +151,7 @@ func (v View) nodeTable(b *strings.Builder, rows []row) {
 	for _, r := range rows {
 		if quota[r.State]--; quota[r.State] >= 0 || v.AllNodes || len(rows) <= shortList {
 			shown++
-			_, _ = fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", text(r.Name), text(cmp.Or(r.Policy, "-")), r.Label(), v.when(r.Due), v.when(r.Start), v.note(r.Node))
+			_, _ = fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", words.Plain(r.Name), words.Plain(cmp.Or(r.Policy, "-")), r.Label(), v.when(r.Due), v.when(r.Start), v.note(r.Node))
 		}
 	}
 	if _ = w.Flush(); shown > 0 {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/ebbtide-dev/ebbtide/internal/forecast"
+	"github.com/ebbtide-dev/ebbtide/internal/words"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -25,24 +25,11 @@ type View struct {
 
 const day = 24 * time.Hour
 
-// text keeps what others wrote on one line, unable to move the cursor or to reorder what is around it.
-func text(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) {
-			return ' '
-		}
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, s)
-}
-
 func (v View) heading() string {
 	if v.Title == "" {
 		return "Node rotation forecast"
 	}
-	return "Node rotation forecast: " + text(v.Title)
+	return "Node rotation forecast: " + words.Plain(v.Title)
 }
 
 func (v View) period() string {
@@ -134,13 +121,13 @@ func (v View) note(n forecast.Node) string {
 	case !n.KarpenterDeadline.IsZero():
 		return "Karpenter expires it " + v.when(n.KarpenterDeadline)
 	case len(n.Blockers) > 0 && n.State == forecast.Waiting:
-		return "still waiting at the end, when " + text(n.Blockers[0].Message)
+		return "still waiting at the end, when " + words.Plain(n.Blockers[0].Message)
 	case len(n.Blockers) > 1:
-		return fmt.Sprintf("%s (and %d more)", text(n.Blockers[0].Message), len(n.Blockers)-1)
+		return fmt.Sprintf("%s (and %d more)", words.Plain(n.Blockers[0].Message), len(n.Blockers)-1)
 	case len(n.Blockers) > 0:
-		return text(n.Blockers[0].Message)
+		return words.Plain(n.Blockers[0].Message)
 	case len(n.AssumedToClear) > 0:
-		return "if this clears: " + text(n.AssumedToClear[0].Message)
+		return "if this clears: " + words.Plain(n.AssumedToClear[0].Message)
 	}
 	return ""
 }
@@ -150,12 +137,12 @@ func outcome(p forecast.Policy) string {
 	if p.Cap || p.Nodes == 0 {
 		return ""
 	}
-	s := forecast.Count(p.Rotations, "rotation") + " in this forecast"
+	s := words.Count(p.Rotations, "rotation") + " in this forecast"
 	if p.LongestWaitSeconds > 0 {
 		s += ", up to " + schedule.FormatDuration(time.Duration(p.LongestWaitSeconds)*time.Second) + " after falling due"
 	}
 	if p.Overdue > 0 {
-		s += "; " + forecast.Count(p.Overdue, "node") + " still due at its end"
+		s += "; " + words.Count(p.Overdue, "node") + " still due at its end"
 	}
 	return s + "."
 }
@@ -173,7 +160,7 @@ func (v View) stops() (lines []string) {
 		if !p.Until.IsZero() {
 			until = v.when(p.Until)
 		}
-		lines = append(lines, text(fmt.Sprintf("Pause %s, until %s%s: %s", p.Name, until, scope(p.Policies), p.Reason)))
+		lines = append(lines, words.Plain(fmt.Sprintf("Pause %s, until %s%s: %s", p.Name, until, scope(p.Policies), p.Reason)))
 	}
 	times := map[string]int{}
 	for _, f := range v.Freezes {
@@ -182,15 +169,15 @@ func (v View) stops() (lines []string) {
 	for _, f := range v.Freezes {
 		switch n := times[f.Name]; {
 		case n == 1:
-			lines = append(lines, text(fmt.Sprintf("Freeze %s, %s to %s%s", f.Name, v.when(f.Start), v.when(f.End), scope(f.Policies))))
+			lines = append(lines, words.Plain(fmt.Sprintf("Freeze %s, %s to %s%s", f.Name, v.when(f.Start), v.when(f.End), scope(f.Policies))))
 		case n > 1:
-			lines = append(lines, text(fmt.Sprintf("Freeze %s, %d times from %s%s", f.Name, n, v.when(f.Start), scope(f.Policies))))
+			lines = append(lines, words.Plain(fmt.Sprintf("Freeze %s, %d times from %s%s", f.Name, n, v.when(f.Start), scope(f.Policies))))
 		}
 		times[f.Name] = 0
 	}
 	for _, w := range v.Windows {
 		if w.Problem != "" {
-			lines = append(lines, text("Window "+w.Name+" is invalid, and so closed: "+w.Problem))
+			lines = append(lines, words.Plain("Window "+w.Name+" is invalid, and so closed: "+w.Problem))
 		}
 	}
 	return lines
