@@ -6,12 +6,16 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
+const usualLag = 40 * time.Millisecond
+
 // cache is one controller's snapshot. Each kind has a watch of its own, which keeps order but lags.
 type cache struct {
 	owner    *controller
 	snapshot *snapshot.Snapshot
 	watches  map[int]*watch
-	closed   bool
+	// lag is the most that an event is late in the storm, short of a stall.
+	lag    time.Duration
+	closed bool
 }
 
 type watch struct {
@@ -21,6 +25,7 @@ type watch struct {
 
 func newCache(owner *controller) *cache {
 	c := &cache{owner: owner, snapshot: snapshot.New(time.Now()), watches: map[int]*watch{}}
+	c.lag = oneOf(owner.dice, usualLag, time.Second, 4*time.Second)
 	for _, t := range owner.api.order {
 		for _, object := range t.objects {
 			c.snapshot.Put(object, time.Now())
@@ -46,7 +51,10 @@ func (c *cache) enqueue(kind int, write change) {
 }
 
 func (c *cache) deliverAfter(w *watch, d time.Duration) {
-	c.owner.after(d+c.owner.between(time.Millisecond, 40*time.Millisecond), func() {
+	if c.owner.calm {
+		c.lag = usualLag
+	}
+	c.owner.after(d+c.owner.between(time.Millisecond, c.lag), func() {
 		if c.closed {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -20,20 +21,22 @@ const labelControlPlane = "node-role.kubernetes.io/control-plane"
 // world is all but Ebbtide: the node group, the kubelets, Kubernetes' own controllers, and people.
 type world struct {
 	*run
-	serial    int
-	workloads []*workload
+	serial, podsPerNode int
+	workloads           []*workload
 	// reconciling is whether a pass of Kubernetes' controllers is on its way.
 	reconciling bool
 	launching   int
 	// outageEnds is when the node group can launch again.
 	outageEnds time.Time
 	// rebooting has the nodes that are down for a reboot.
-	rebooting map[string]bool
+	rebooting map[types.UID]bool
 	// repairs undo what people have broken.
 	repairs []func()
 }
 
-func newWorld(r *run) *world { return &world{run: r, rebooting: map[string]bool{}} }
+func newWorld(r *run) *world {
+	return &world{run: r, podsPerNode: oneOf(r.dice, 2, 4, 6), rebooting: map[types.UID]bool{}}
+}
 
 func (w *world) unique(prefix string) string {
 	w.serial++
@@ -74,7 +77,7 @@ func (w *world) newNode(pool, zone string, age time.Duration) *corev1.Node {
 		Name: w.unique(pool), Labels: map[string]string{labelPool: pool, labelZone: zone}, CreationTimestamp: wholeSecond(time.Now().Add(-age)),
 	}}
 	node.Status.NodeInfo.BootID = w.unique("boot")
-	node.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(podsPerNode+1, resource.DecimalSI)}
+	node.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(w.podsPerNode+1), resource.DecimalSI)}
 	setReady(node, false)
 	return node
 }
@@ -103,14 +106,14 @@ func (w *world) nodeWent(node *corev1.Node) {
 	// A group at its minimum size replaces even an empty node.
 	rotation := named[*v1alpha1.NodeRotation](w.api, "", node.Labels[v1alpha1.LabelRotation])
 	if rotation == nil || rotation.Spec.Trigger != v1alpha1.TriggerEmpty || w.chance(0.3) {
-		w.launch(node.Labels[labelPool], node.Labels[labelZone], oneOf(w.dice, "", "", node.Name))
+		w.launch(node.Labels[labelPool], node.Labels[labelZone], oneOf(w.dice, "", node.Name), 0)
 	}
 }
 
 // launch may give the node the name of the one that it replaces.
-func (w *world) launch(pool, zone, name string) {
+func (w *world) launch(pool, zone, name string, delay time.Duration) {
 	w.launching++
-	w.after(max(0, time.Until(w.outageEnds))+w.seconds(6, 50), func() {
+	w.after(max(delay, time.Until(w.outageEnds))+w.seconds(6, 50), func() {
 		node := w.newNode(pool, zone, 0)
 		if name != "" {
 			node.Name = name
@@ -134,12 +137,12 @@ func (w *world) end(node *corev1.Node) {
 		w.api.remove(node)
 		return
 	}
-	w.rebooting[string(node.UID)] = true
+	w.rebooting[node.UID] = true
 	w.setNodeReady(node, false)
 	w.after(w.seconds(10, 80), func() {
 		edit(w.api, node, func(node *corev1.Node) { node.Status.NodeInfo.BootID = w.unique("boot") })
 		w.after(w.seconds(0, 10), func() {
-			delete(w.rebooting, string(node.UID))
+			delete(w.rebooting, node.UID)
 			w.setNodeReady(node, true)
 		})
 	})

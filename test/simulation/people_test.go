@@ -221,7 +221,7 @@ func (w *world) breakNode() {
 	w.withNode(func(node *corev1.Node) {
 		if nodeReady(node) {
 			w.setNodeReady(node, false)
-			w.forAWhile(func() { w.setNodeReady(node, !w.rebooting[string(node.UID)]) })
+			w.forAWhile(func() { w.setNodeReady(node, !w.rebooting[node.UID]) })
 		}
 	})
 }

@@ -15,10 +15,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
-const (
-	workNamespace = "shop"
-	podsPerNode   = 5
-)
+const workNamespace = "shop"
 
 // workload is a ReplicaSet, or a StatefulSet, whose pods come back under the same names.
 type workload struct {
@@ -166,16 +163,18 @@ func (w *world) schedule() {
 		}
 		node := oneOf(w.dice, where(w.api, func(node *corev1.Node) bool {
 			shunned := pod.Namespace == ownNamespace && node.Labels[v1alpha1.LabelRotation] != ""
-			return nodeReady(node) && !node.Spec.Unschedulable && !shunned && load[node.Name] < podsPerNode
+			return nodeReady(node) && !node.Spec.Unschedulable && !shunned && load[node.Name] < w.podsPerNode
 		})...)
 		if node == nil {
 			if w.launching == 0 {
-				w.launch(oneOf(w.dice, pools...), "x", "")
+				w.launch(oneOf(w.dice, pools...), "x", "", w.seconds(0, 60))
 			}
 			continue
 		}
 		load[node.Name]++
-		edit(w.api, pod, func(pod *corev1.Pod) { pod.Spec.NodeName = node.Name })
+		edit(w.api, pod, func(pod *corev1.Pod) {
+			pod.Spec.NodeName, pod.Status.StartTime = node.Name, new(wholeSecond(time.Now()))
+		})
 		w.startSoon(pod)
 	}
 }
