@@ -56,6 +56,7 @@ func windowsNeverMeet(e *harness.Env) {
 	e.Annotate(&e.Pods(servedPool(e, "apart"))[0], v1alpha1.AnnotationWindow, "apart-team")
 	openWindow(e, "apart")
 	e.OpensAt("apart-team", harness.In(2*time.Hour))
+	e.Settle()
 	e.Policy("apart", "windows: [apart]")
 	staysFor(e, "apart-1", "WindowsNeverMeet", "apart-team", "never")
 

@@ -17,7 +17,7 @@ const (
 	waitsForPods = "drain: {protectedPods: Wait}"
 )
 
-func TestWorkloadsThatAreNotHighlyAvailable(t *testing.T) {
+func TestDrainOptions(t *testing.T) {
 	t.Parallel()
 	e := start(t)
 	e.Together(harness.Scenarios{
@@ -32,6 +32,8 @@ func TestWorkloadsThatAreNotHighlyAvailable(t *testing.T) {
 		"Wait keeps the cordon across a closed window":   waitOutlastsTheWindow,
 		"waitTimeout hands the node back":                waitTimesOut,
 		"steering taints last only while work may go on": steeringFollowsPauseAndWindow,
+		"a steered pod passes over a due node":           func(e *harness.Env) { movesPastADueNode(e, "once", true, 1) },
+		"an unsteered pod moves twice":                   func(e *harness.Env) { movesPastADueNode(e, "twice", false, 2) },
 	})
 }
 

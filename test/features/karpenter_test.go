@@ -96,7 +96,7 @@ func surgeReplacesSixNodes(e *harness.Env) {
 			e.T.Errorf("%s came before new node %d was Ready, at %s", eviction, i+1, arrivals[i].Format(time.StampMilli))
 		}
 	}
-	e.Must(same("placeholders left", placeholders(e, "six"), nil))
+	awaitPlaceholders(e, "six", 0)
 }
 
 // becameReady gives, in order, the times at which the nodes' kubelets first reported Ready.

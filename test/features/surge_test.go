@@ -28,9 +28,13 @@ func TestSurge(t *testing.T) {
 			stopSurge(e, "paused", func(*v1alpha1.NodeRotation) { e.Pause("paused", "paused") })
 		},
 		"deleting the NodeRotation removes the placeholders": func(e *harness.Env) {
-			// With the placeholders orphaned, Kubernetes' garbage collector cannot do the controller's work for it.
-			stopSurge(e, "deleted", func(rotation *v1alpha1.NodeRotation) {
-				e.Must(e.Client.Delete(e.T.Context(), rotation, client.PropagationPolicy("Orphan")))
+			stopSurge(e, "deleted", func(rotation *v1alpha1.NodeRotation) { e.Delete(rotation) })
+		},
+		// Here Kubernetes' garbage collector cannot do the controller's work for it.
+		"a deletion that a finalizer holds up removes the placeholders": func(e *harness.Env) {
+			stopSurge(e, "lingering", func(rotation *v1alpha1.NodeRotation) {
+				e.Patch(rotation, "metadata: {finalizers: [test.ebbtide.dev/hold]}")
+				e.Delete(rotation)
 			})
 		},
 		"a timeout removes the placeholders": func(e *harness.Env) {
