@@ -142,6 +142,10 @@ type NodeRotationStatus struct {
 	// +optional
 	Recovery *Recovery `json:"recovery,omitempty"`
 
+	// The latest resourceVersion of a pod that the drain saw. Recovery is judged on nothing older.
+	// +optional
+	PodsVersion string `json:"podsVersion,omitempty"`
+
 	// The workloads that had pods on the node.
 	// +optional
 	// +listType=atomic

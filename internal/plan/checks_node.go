@@ -124,6 +124,23 @@ func anotherZoneIsInFlight(_ *pass, v *Verdict) (blockers []Blocker) {
 	return blockers
 }
 
+// noTimeToForce holds a node whose drain would be rolled back before hardExpiry may delete its pods.
+func noTimeToForce(p *pass, v *Verdict) []Blocker {
+	if !v.forced || v.Policy.Drain.Finish || v.Policy.Hours.Problem != "" {
+		return nil
+	}
+	h := p.situation(v).hours()
+	if p.outsideHours(h) != nil {
+		return nil
+	}
+	h.need += v.Policy.Drain.Timeout
+	blockers := p.outsideHours(h)
+	for i := range blockers {
+		blockers[i].Cause += " with drain.timeout, which must pass before a PDB is overridden"
+	}
+	return blockers
+}
+
 type teamSituation struct {
 	situation
 	teams string

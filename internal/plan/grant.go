@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,14 +74,15 @@ func (p *pass) readyTarget(v *Verdict) int32 {
 	ready, inherited := int32(pool.ready), int32(0)
 	for i := range p.book.Grants {
 		g := &p.book.Grants[i]
-		if g.Policy != v.Policy.Name || !g.HasSlot() {
+		empty := g.Trigger == string(v1alpha1.TriggerEmpty)
+		if !g.HasSlot() || g.Policy != v.Policy.Name && !(empty && slices.Contains(g.Charged, v.Policy.Name)) {
 			continue
 		}
 		present := Present(p.s, g)
 		switch {
-		case g.Trigger == string(v1alpha1.TriggerEmpty) && present:
+		case empty && present:
 			ready--
-		case g.Trigger != string(v1alpha1.TriggerEmpty):
+		case !empty:
 			if inherited = g.ReadyNodes; !present {
 				ready++
 			}

@@ -165,7 +165,7 @@ func podsHoldIt(p *pass, v *Verdict, key judgeKey, drainRules []snapshot.DrainRu
 			p.judges[key] = j
 		}
 	}
-	v.teams = v.teams[:0]
+	v.teams, v.forced = v.teams[:0], false
 	for _, pod := range p.s.PodsOn(v.Node.Name) {
 		if pod.Placeholder && pod.Active() && v.Grant == nil {
 			blockers = append(blockers, Blocker{SurgeCapacity, pod, "holds room for rotation " + pod.Owner.Name, "wait for that rotation to end"})
@@ -174,6 +174,7 @@ func podsHoldIt(p *pass, v *Verdict, key judgeKey, drainRules []snapshot.DrainRu
 		if r.Action != Await || v.Grant != nil {
 			blockers = r.appendTo(blockers, pod, !key.overrides.PodDisruptionBudgets)
 		}
+		v.forced = v.forced || r.Held != nil && key.overrides.PodDisruptionBudgets
 		if len(r.Teams) > 0 && r.Action != Await {
 			v.teams = append(v.teams, r.Teams...)
 		}

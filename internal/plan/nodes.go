@@ -34,6 +34,8 @@ type Verdict struct {
 	tried   time.Time
 	teams   []string
 	teamKey string
+	// forced is set if a pod can leave only by the override of its PDB.
+	forced bool
 }
 
 // Policies gives the policies that match the node, in order of ownership.
@@ -196,6 +198,7 @@ func (p *pass) examine(v *Verdict) []Blocker {
 	blockers = append(blockers, refusal...)
 	blockers = append(blockers, podsHoldIt(p, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now), x.empty}, drainRules)...)
 	blockers = append(blockers, teamWindowIsClosed(p, v)...)
+	blockers = append(blockers, noTimeToForce(p, v)...)
 	if x.empty {
 		blockers = append(blockers, ignoredPodsDoNotFit(p, v, decisive())...)
 	}

@@ -100,6 +100,9 @@ func (s *step) recordWorkloads(pods []drain.Pod) {
 		for _, pod := range pods {
 			owner := pod.Record.Owner
 			known := slices.ContainsFunc(status.Workloads, func(w v1alpha1.Workload) bool { return w.UID == owner.UID })
+			if pod.Moves() {
+				status.PodsVersion = snapshot.LaterVersion(status.PodsVersion, pod.Object.ResourceVersion)
+			}
 			if pod.Moves() && owner.UID != "" && owner.Kind != "Job" && !known {
 				status.Workloads = append(status.Workloads, v1alpha1.Workload{
 					Kind: owner.Kind, Namespace: pod.Record.Namespace, Name: owner.Name, UID: owner.UID, Ready: max(snap.ReadyPods(owner.UID), here[owner.UID]),

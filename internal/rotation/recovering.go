@@ -67,7 +67,13 @@ func (s *step) unrecovered(since *metav1.Time) map[types.UID]string {
 				echoes[pod.Owner.UID]++
 			}
 		}
+		behind := snapshot.LaterVersion(snap.PodsVersion, status.PodsVersion) != snap.PodsVersion
 		for _, w := range status.Workloads {
+			if behind {
+				lacks[w.UID] = "waiting for the watch on pods to catch up"
+				s.wakeIn(time.Second)
+				continue
+			}
 			ready, want := snap.ReadyPods(w.UID)-echoes[w.UID], min(w.Ready, s.wanted(snap, w, since))
 			if ready < want {
 				lacks[w.UID] = fmt.Sprintf("waiting for %s %s/%s, which has %d of %d pods Ready", w.Kind, w.Namespace, w.Name, ready, want)

@@ -62,6 +62,7 @@ func (s *step) settle(ctx context.Context) error {
 			return false
 		}
 		s.account(book, g, tripped)
+		s.forgoNode(book, g)
 		if g.State = ledger.Held; held == "" {
 			book.Revoke(s.name)
 		}
@@ -112,6 +113,18 @@ func (s *step) account(book *ledger.Ledger, g *ledger.Grant, tripped bool) {
 		book.SetBack(g, reason, cancelBackOff, s.now)
 	default:
 		book.SetBack(g, reason, backOff, s.now)
+	}
+}
+
+// forgoNode lowers the count that earlier rotations wait for, since an empty node that goes gets no replacement.
+func (s *step) forgoNode(book *ledger.Ledger, g *ledger.Grant) {
+	if g.Trigger != string(v1alpha1.TriggerEmpty) || s.node != nil && s.node.DeletionTimestamp == nil {
+		return
+	}
+	for i := 0; book.Grants[i].Rotation != g.Rotation; i++ {
+		if earlier := &book.Grants[i]; slices.Contains(g.Charged, earlier.Policy) {
+			earlier.ReadyNodes--
+		}
 	}
 }
 

@@ -116,6 +116,7 @@ func (s *step) abandoned(ctx context.Context) error {
 	}
 	return s.Keeper.UpdateGrant(ctx, s.name, func(book *ledger.Ledger, g *ledger.Grant) bool {
 		startCooldown(book, g, s.now)
+		s.forgoNode(book, g)
 		book.SetBack(g, reasonCancelled, cancelBackOff, s.now)
 		book.Revoke(s.name)
 		return true

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
 func (s *Snapshot) namespace(name string) *Namespace {
@@ -32,7 +33,16 @@ func (s *Snapshot) host(name string) *host {
 	return h
 }
 
+// LaterVersion gives the later of two resourceVersions of one kind. One that is absent or cannot be read loses.
+func LaterVersion(a, b string) string {
+	if order, err := resourceversion.CompareResourceVersion(cmp.Or(a, "1"), b); err == nil && order < 0 {
+		return b
+	}
+	return a
+}
+
 func (s *Snapshot) putPod(object *corev1.Pod, now time.Time) Change {
+	s.PodsVersion = LaterVersion(s.PodsVersion, object.ResourceVersion)
 	old := s.Pod(object.Namespace, object.Name)
 	same := old
 	if old != nil && old.UID != object.UID {

@@ -103,6 +103,7 @@ func (s *Snapshot) Put(object policy.Object, now time.Time) Change {
 func (s *Snapshot) Remove(object policy.Object, now time.Time) Change {
 	switch o := object.(type) {
 	case *corev1.Pod:
+		s.PodsVersion = LaterVersion(s.PodsVersion, o.ResourceVersion)
 		return s.replacePod(s.Pod(o.Namespace, o.Name), nil, now)
 	case *corev1.Node:
 		return s.removeNode(o.Name)

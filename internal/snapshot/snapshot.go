@@ -19,6 +19,8 @@ import (
 type Snapshot struct {
 	// Since is when unbroken observation of pods began. No empty timer starts before it.
 	Since time.Time
+	// PodsVersion is the latest resourceVersion that the view of pods has reached.
+	PodsVersion string
 
 	Nodes     map[string]*Node
 	Rotations map[string]*v1alpha1.NodeRotation

@@ -147,7 +147,7 @@ func (f *feed) relist(ctx context.Context) (string, error) {
 	if err == nil {
 		f.store.Write(func(s *snapshot.Snapshot, now time.Time) []snapshot.Change {
 			if f.isPods() {
-				s.Since = now // Pods may have come and gone unseen.
+				s.Since, s.PodsVersion = now, version // Pods may have come and gone unseen.
 			}
 			if seen == nil {
 				return nil

@@ -186,6 +186,10 @@ spec:
                 description: When the current phase began.
                 format: date-time
                 type: string
+              podsVersion:
+                description: The latest resourceVersion of a pod that the drain saw.
+                  Recovery is judged on nothing older.
+                type: string
               reason:
                 description: Why it stopped, in one word.
                 type: string
