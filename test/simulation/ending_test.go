@@ -46,7 +46,7 @@ func (o *oracle) leftover() string {
 		}
 	}
 	for _, pod := range all[*corev1.Pod](o.api) {
-		if pod.Namespace == ownNamespace {
+		if isPlaceholder(pod) {
 			return "placeholder " + pod.Name
 		}
 	}
@@ -78,31 +78,38 @@ func (o *oracle) due(owner *policy, h *nodeHistory, forEmpty bool) bool {
 
 // blocked reports whether something that outlasts the storm holds the node for good.
 func (o *oracle) blocked(rules *rulebook, owner *policy, h *nodeHistory, forEmpty bool) bool {
-	node := h.Node
+	node, extra := h.Node, time.Duration(0)
+	if forEmpty {
+		owner = withoutOverrides(owner)
+	}
 	if node.Spec.Unschedulable || !o.protectedAt[h.UID].IsZero() && !overrides(owner, node, v1alpha1.OverrideDoNotDisrupt) {
 		return true
 	}
 	pods := slices.DeleteFunc(podsOn(o.api, h.Name), func(pod *corev1.Pod) bool { return !moves(pod) })
 	for _, pod := range pods {
 		load := o.world.workloadOf(pod.Labels[labelApp])
-		if protection(owner, node, pod) != "" || load != nil && load.spare == 0 && !overrides(owner, node, v1alpha1.OverridePodDisruptionBudgets) {
+		held := load != nil && load.spare == 0
+		if protection(owner, node, pod) != "" || held && !overrides(owner, node, v1alpha1.OverridePodDisruptionBudgets) {
 			return true
+		}
+		if held {
+			extra = duration(owner.Spec.Drain.Timeout) // Only then is the pod deleted.
 		}
 	}
 	for _, p := range rules.binding(node) {
 		nodes := where(o.api, func(node *corev1.Node) bool { return matches(p, node) })
 		l := limitsOf(p, len(nodes))
 		inService := len(slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return node.Spec.Unschedulable }))
-		if l.concurrent == 0 || len(nodes)-inService >= l.unavailable || forEmpty && p == owner && inService <= int(p.Spec.Empty.KeepNodes) {
+		if l.concurrent == 0 || len(nodes)-inService >= l.unavailable || forEmpty && p.Name == owner.Name && inService <= int(p.Spec.Empty.KeepNodes) {
 			return true
 		}
 	}
-	return !hasOpening(rules, owner, node, pods)
+	return !hasOpening(rules, owner, node, pods, extra)
 }
 
 // hasOpening looks, minute by minute, for a stretch in which a whole rotation fits.
-func hasOpening(rules *rulebook, owner *policy, node *corev1.Node, pods []*corev1.Pod) bool {
-	need := max(duration(owner.Spec.Drain.Estimate), 3*time.Minute)
+func hasOpening(rules *rulebook, owner *policy, node *corev1.Node, pods []*corev1.Pod, extra time.Duration) bool {
+	need := max(duration(owner.Spec.Drain.Estimate), 3*time.Minute) + extra
 	if owner.Spec.Surge.Enabled {
 		need += duration(owner.Spec.Surge.Timeout)
 	}

@@ -33,8 +33,13 @@ type deed struct {
 func (o *oracle) forbid(p promise, d deed, grace time.Duration, objection func(b *rulebook, owner *policy) string) {
 	var why string
 	for _, b := range o.rulesSince(d.made.Add(-grace)) {
-		if why = "its policy is gone"; b.policy(d.rotation.policy) != nil {
-			why = objection(b, b.policy(d.rotation.policy))
+		switch owner := b.policy(d.rotation.policy); {
+		case owner == nil:
+			why = "its policy is gone"
+		case d.rotation.forEmpty:
+			why = objection(b, withoutOverrides(owner))
+		default:
+			why = objection(b, owner)
 		}
 		if why == "" {
 			return
@@ -71,7 +76,7 @@ func (o *oracle) judge(d deed) {
 			return !at.IsZero() && d.made.Sub(at) > editGrace && !overrides(owner, node.Node, v1alpha1.OverrideDoNotDisrupt)
 		}
 		switch {
-		case b.owner(node.Node, r.forEmpty) != owner:
+		case b.owner(node.Node, r.forEmpty) != b.policy(owner.Name):
 			return "policy " + owner.Name + " does not own the node"
 		case !r.forEmpty && !asked && !tooOld(owner, node.Node):
 			return "the node is not due"

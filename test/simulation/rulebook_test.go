@@ -91,6 +91,13 @@ func overrides(p *policy, node *corev1.Node, what v1alpha1.Override) bool {
 	return hardExpired(p, node) && slices.Contains(p.Spec.HardExpiry.Overrides, what)
 }
 
+// withoutOverrides is the policy as it applies to an empty node, which is never urgent.
+func withoutOverrides(p *policy) *policy {
+	p = p.DeepCopy()
+	p.Spec.HardExpiry = nil
+	return p
+}
+
 func tooOld(p *policy, node *corev1.Node) bool {
 	return hardExpired(p, node) || p.Spec.ExpireAfter != v1alpha1.Never && time.Since(born(node)) >= duration(p.Spec.ExpireAfter)
 }

@@ -80,7 +80,7 @@ func active(pod *corev1.Pod) bool {
 
 // moves reports whether a drain has to get the pod off its node.
 func moves(pod *corev1.Pod) bool {
-	return active(pod) && ownerKind(pod) != "DaemonSet" && pod.Namespace == workNamespace
+	return active(pod) && ownerKind(pod) != "DaemonSet" && !isPlaceholder(pod)
 }
 
 func podsOn(s *server, node string) []*corev1.Pod {
@@ -157,14 +157,14 @@ func (w *world) schedule() {
 		}
 	}
 	for _, pod := range pods {
+		if _, ok := latest(w.api, pod); !ok {
+			continue
+		}
 		if pod.Spec.NodeName != "" {
 			w.report(pod)
 			continue
 		}
-		node := oneOf(w.dice, where(w.api, func(node *corev1.Node) bool {
-			shunned := pod.Namespace == ownNamespace && node.Labels[v1alpha1.LabelRotation] != ""
-			return nodeReady(node) && !node.Spec.Unschedulable && !shunned && load[node.Name] < w.podsPerNode
-		})...)
+		node := w.findRoom(pod, load)
 		if node == nil {
 			if w.launching == 0 {
 				w.launch(oneOf(w.dice, pools...), "x", "", w.seconds(0, 60))
@@ -178,6 +178,27 @@ func (w *world) schedule() {
 		w.startSoon(pod)
 	}
 }
+
+// findRoom preempts a placeholder if a real pod fits nowhere else.
+func (w *world) findRoom(pod *corev1.Pod, load map[string]int) *corev1.Node {
+	nodes := where(w.api, func(node *corev1.Node) bool {
+		return nodeReady(node) && !node.Spec.Unschedulable && (!isPlaceholder(pod) || node.Labels[v1alpha1.LabelRotation] == "")
+	})
+	free := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return load[node.Name] >= w.podsPerNode })
+	if len(free) > 0 || isPlaceholder(pod) {
+		return oneOf(w.dice, free...)
+	}
+	for _, victim := range where(w.api, isPlaceholder) {
+		if i := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == victim.Spec.NodeName }); i >= 0 {
+			w.api.remove(victim)
+			load[nodes[i].Name]--
+			return nodes[i]
+		}
+	}
+	return nil
+}
+
+func isPlaceholder(pod *corev1.Pod) bool { return pod.Namespace == ownNamespace }
 
 func (w *world) startSoon(pod *corev1.Pod) {
 	delay := w.seconds(1, 20)
