@@ -158,8 +158,8 @@ func criticalPodsGoLast(e *h.Env) {
 	critical := e.Pods(e.Deploy(h.App{Name: "dns", Pool: "order", Node: "order-1", Edit: func(d *appsv1.Deployment) {
 		d.Spec.Template.Spec.PriorityClassName = "system-cluster-critical"
 	}}))[0]
-	agent := h.App{Name: "agent", Pool: "order"}
-	daemons := &appsv1.DaemonSet{ObjectMeta: agent.Meta(), Spec: appsv1.DaemonSetSpec{Selector: agent.Selector(), Template: agent.Template()}}
+	logs := h.App{Name: "logs", Pool: "order"}
+	daemons := &appsv1.DaemonSet{ObjectMeta: logs.Meta(), Spec: appsv1.DaemonSetSpec{Selector: logs.Selector(), Template: logs.Template()}}
 	e.Create(daemons)
 	e.Eventually("the DaemonSet runs", func() error {
 		return h.Want(e.Read(daemons) && daemons.Status.NumberReady == 2, "%d are Ready", daemons.Status.NumberReady)
