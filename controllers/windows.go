@@ -56,7 +56,7 @@ func (w *windows) step(context.Context, string) (time.Duration, error) {
 		setValidity(conditions, window.Problems, reason, message)
 		conditions.Flag(v1alpha1.ConditionWarning, len(window.Warnings) > 0, "EitherDay", window.Warnings.String())
 		offer(report, window.Object, old, status, old.Observation, status.Observation)
-		wake = earliest(wake, state.Until)
+		wake = earliest(earliest(wake, state.Until), window.Calendar.DenyOnly().At(report.now).Until)
 	}
 	return w.until(wake), nil
 }

@@ -14,19 +14,27 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
-// Free gives what is left of a node once those pods are on it.
-func Free(n *snapshot.Node, pods []*snapshot.Pod) snapshot.Resources {
-	free := snapshot.Resources{}
-	maps.Copy(free, n.Allocatable)
-	for _, pod := range pods {
+// Target is a node that pods might move to.
+type Target struct {
+	node *snapshot.Node
+	free snapshot.Resources
+	// object has what Kubernetes' own matchers read.
+	object *corev1.Node
+}
+
+// NewTarget works out what is left of a node.
+func NewTarget(s *snapshot.Snapshot, n *snapshot.Node) *Target {
+	t := &Target{n, snapshot.Resources{}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels.Unpack()}}}
+	maps.Copy(t.free, n.Allocatable)
+	for _, pod := range s.PodsOn(n.Name) {
 		if pod.End == nil {
-			free[corev1.ResourcePods]--
+			t.free[corev1.ResourcePods]--
 			for name, amount := range pod.Placement.Requests {
-				free[name] -= amount
+				t.free[name] -= amount
 			}
 		}
 	}
-	return free
+	return t
 }
 
 // Mover is a pod that is looking for another node.
@@ -60,16 +68,29 @@ func NewMover(s *snapshot.Snapshot, pod *snapshot.Pod, from *snapshot.Node) *Mov
 	return m
 }
 
-// BoundToDomain reports whether the answer depends on where the pod now is.
-func (m *Mover) BoundToDomain() bool { return len(m.domains) > 0 }
+// Need is all that Suits takes from a Mover, so that one answer serves many pods.
+type Need struct {
+	placement *snapshot.Placement
+	domain    string
+}
 
-// Fits reports whether the pod fits on a node that has free resources, once the guests have arrived there too.
-func (m *Mover) Fits(to *snapshot.Node, free snapshot.Resources, guests []*snapshot.Pod) bool {
-	// Devices that are claimed by name are the scheduler's to find.
-	if len(m.pod.Placement.Spec.ResourceClaims) > 0 || !m.hasRoom(free, guests) || !m.suits(to) {
-		return false
+// Need gives the mover's need.
+func (m *Mover) Need() Need {
+	need := Need{placement: m.pod.Placement}
+	for _, key := range m.domains {
+		need.domain += m.from.Labels.Get(key) + ","
 	}
-	return m.getsOnWith(slices.DeleteFunc(slices.Concat(m.s.PodsOn(to.Name), guests), func(p *snapshot.Pod) bool { return p.End != nil }))
+	return need
+}
+
+// Fits reports whether the pod fits on a node that Suits it, once the guests have arrived there too.
+func (m *Mover) Fits(to *Target, guests []*snapshot.Pod) bool {
+	unreachable := slices.ContainsFunc(m.volumes, func(volume *nodeaffinity.LazyErrorNodeSelector) bool {
+		ok, err := volume.Match(to.object)
+		return !ok || err != nil
+	})
+	return !unreachable && m.hasRoom(to.free, guests) &&
+		m.getsOnWith(slices.DeleteFunc(slices.Concat(m.s.PodsOn(to.node.Name), guests), func(p *snapshot.Pod) bool { return p.End != nil }))
 }
 
 func (m *Mover) hasRoom(free snapshot.Resources, guests []*snapshot.Pod) bool {
@@ -85,22 +106,20 @@ func (m *Mover) hasRoom(free snapshot.Resources, guests []*snapshot.Pod) bool {
 	return free[corev1.ResourcePods] > int64(len(guests))
 }
 
-func (m *Mover) suits(to *snapshot.Node) bool {
-	if slices.ContainsFunc(m.domains, func(key string) bool { return to.Labels.Get(key) != m.from.Labels.Get(key) }) {
+// Suits makes the checks that depend only on the mover's Need.
+func (m *Mover) Suits(to *Target) bool {
+	spec := &m.pod.Placement.Spec
+	// Devices that are claimed by name are the scheduler's to find.
+	if len(spec.ResourceClaims) > 0 || !m.hasRoom(to.free, nil) ||
+		slices.ContainsFunc(m.domains, func(key string) bool { return to.object.Labels[key] != m.from.Labels.Get(key) }) {
 		return false
 	}
 	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-	if _, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, to.Taints, m.pod.Placement.Spec.Tolerations, hard, false); repelled {
+	if _, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, to.node.Taints, spec.Tolerations, hard, false); repelled {
 		return false
 	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: to.Name, Labels: to.Labels.Unpack()}}
-	if ok, err := m.affinity.Match(node); !ok || err != nil {
-		return false
-	}
-	return !slices.ContainsFunc(m.volumes, func(volume *nodeaffinity.LazyErrorNodeSelector) bool {
-		ok, err := volume.Match(node)
-		return !ok || err != nil
-	})
+	ok, err := m.affinity.Match(to.object)
+	return ok && err == nil
 }
 
 // getsOnWith checks the rules between pods on one node.

@@ -11,7 +11,8 @@ import (
 
 const (
 	maxBackOff = 6 * time.Hour
-	// maxSetbacks keeps the object far below the size that etcd refuses.
+	// MaxGrants and maxSetbacks keep the object far below the size that etcd refuses.
+	MaxGrants   = 1000
 	maxSetbacks = 2000
 )
 

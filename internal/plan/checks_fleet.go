@@ -32,6 +32,7 @@ func (x situation) hours() hours {
 var fleetChecks = []func(*pass, situation) []Blocker{
 	policyIsInvalid,
 	ledgerIsNotReady,
+	ledgerIsFull,
 	pauseIsInForce,
 	windowIsClosed,
 	eachPool(slotsAreTaken),
@@ -73,6 +74,13 @@ func ledgerMissing(book *ledger.Ledger) []Blocker {
 	return block(LedgerNotReady, "the controller has not set up its ledger", "check that the controller is running")
 }
 
+func ledgerIsFull(p *pass, x situation) []Blocker {
+	if x.resuming || len(p.book.Grants) < ledger.MaxGrants {
+		return nil
+	}
+	return block(MaxConcurrent, fmt.Sprintf("%d rotations are in flight, the most that Ebbtide runs at once", ledger.MaxGrants), "wait for a rotation to end")
+}
+
 func pauseIsInForce(p *pass, x situation) []Blocker { return p.pausedNode(names(x.class.binding)) }
 
 func windowIsClosed(p *pass, x situation) []Blocker {
@@ -90,8 +98,12 @@ func slotsAreTaken(p *pass, _ situation, pool *Pool) []Blocker {
 	case limits.Concurrent == 0:
 		return block(MaxConcurrent, "policy "+pool.Policy.Name+" allows no rotations", "raise its budget.maxConcurrent")
 	}
+	verb := "is"
+	if p.trial != nil {
+		verb = "would be"
+	}
 	return block(MaxConcurrent,
-		fmt.Sprintf("policy %s allows %d at a time, and is rotating %s", pool.Policy.Name, limits.Concurrent, Some(pool.grants)),
+		fmt.Sprintf("policy %s allows %d at a time, and %s rotating %s", pool.Policy.Name, limits.Concurrent, verb, Some(pool.grants)),
 		"wait for a rotation to end, or raise budget.maxConcurrent")
 }
 

@@ -155,10 +155,10 @@ func (c *permit) closed(calendar *schedule.Calendar, windows []string, reason Re
 	if state.Open {
 		return nil
 	}
+	c.wakeAt(calendar.DenyOnly().At(c.now).Until) // The text names the deny, which can come or go before the window opens.
 	cause := "window " + strings.Join(windows, ", ") + " is closed"
 	switch {
 	case state.Deny != "":
-		c.wakeAt(calendar.DenyOnly().At(c.now).Until) // The deny can end before the window opens.
 		cause = "deny " + state.Deny + " is active"
 	case len(windows) == 0:
 		cause = "the policy lists no windows"

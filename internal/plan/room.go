@@ -11,19 +11,27 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
-// maxIdleSearches bounds the searches that one pass makes only to report on nodes that wait anyway.
-const maxIdleSearches = 20
+const (
+	// maxIdleSearches bounds the searches that one pass makes only to report on nodes that wait anyway.
+	maxIdleSearches = 20
+	// maxEffort bounds all of a pass's searches, in looks at a node. A look at its pods too costs neighbourCost.
+	maxEffort     = 1_000_000
+	neighbourCost = 10
+)
 
 // room finds places for the ignored pods of empty nodes.
 type room struct {
 	s       *snapshot.Snapshot
-	targets []*Verdict
+	targets []target
+	suited  map[fit.Need][]target
 	// promised has, by node, the pods for which earlier rotations count on it.
-	promised map[string][]*snapshot.Pod
-	free     map[string]snapshot.Resources
-	// homeless has, for a shape that found no place, the one node that was not tried.
-	homeless map[*snapshot.Shape]*Verdict
-	searches int
+	promised         map[string][]*snapshot.Pod
+	searches, effort int
+}
+
+type target struct {
+	*Verdict
+	space *fit.Target
 }
 
 func ignoredPodsDoNotFit(p *pass, v *Verdict, decisive bool) []Blocker {
@@ -40,24 +48,28 @@ func ignoredPodsDoNotFit(p *pass, v *Verdict, decisive bool) []Blocker {
 	if p.room.searches++; !decisive && p.room.searches > maxIdleSearches {
 		return nil
 	}
-	if _, stuck := p.room.place(v, pods); stuck != nil {
+	switch _, stuck := p.room.place(v, pods); {
+	case stuck == nil:
+		return nil
+	case p.room.effort > maxEffort:
+		return block(NoRoom, "so many empty nodes have ignored pods that fit nowhere that this one's were not checked", "make room for the pods of those before it")
+	default:
 		return []Blocker{{NoRoom, stuck, "is ignored, but fits on no other node", "free some room, or loosen the pod's placement rules"}}
 	}
-	return nil
 }
 
 func newRoom(p *pass) *room {
-	r := &room{s: p.s, promised: map[string][]*snapshot.Pod{}, free: map[string]snapshot.Resources{}, homeless: map[*snapshot.Shape]*Verdict{}}
+	r := &room{s: p.s, promised: map[string][]*snapshot.Pod{}, suited: map[fit.Need][]target{}}
 	var leaving []*Verdict
 	for _, v := range p.verdicts {
-		if r.takesPods(v) {
-			r.targets = append(r.targets, v)
+		if v.Grant == nil && p.s.OutOfService(v.Node) == "" {
+			r.targets = append(r.targets, target{Verdict: v})
 		} else if v.Grant != nil && v.Grant.Trigger == string(v1alpha1.TriggerEmpty) {
 			leaving = append(leaving, v)
 		}
 	}
 	// Busy nodes come first, so that empty ones stay free to go.
-	slices.SortFunc(r.targets, func(a, b *Verdict) int {
+	slices.SortFunc(r.targets, func(a, b target) int {
 		return cmp.Or(a.EmptySince.Compare(b.EmptySince), cmp.Compare(a.Node.Name, b.Node.Name))
 	})
 	slices.SortFunc(leaving, inOrder)
@@ -66,8 +78,6 @@ func newRoom(p *pass) *room {
 	}
 	return r
 }
-
-func (r *room) takesPods(v *Verdict) bool { return v.Grant == nil && r.s.OutOfService(v.Node) == "" }
 
 // movers gives the pods that would need a place elsewhere, the largest first.
 func movers(s *snapshot.Snapshot, n *snapshot.Node) (pods []*snapshot.Pod) {
@@ -87,30 +97,39 @@ func movers(s *snapshot.Snapshot, n *snapshot.Node) (pods []*snapshot.Pod) {
 func (r *room) place(from *Verdict, pods []*snapshot.Pod) (placed map[string][]*snapshot.Pod, stuck *snapshot.Pod) {
 	placed = map[string][]*snapshot.Pod{}
 	for _, pod := range pods {
-		targets, untried := r.targets, r.homeless[pod.Shape]
-		if untried != nil {
-			targets = slices.DeleteFunc([]*Verdict{untried}, func(v *Verdict) bool { return !r.takesPods(v) })
-		}
 		mover := fit.NewMover(r.s, pod, from.Node)
-		i := slices.IndexFunc(targets, func(to *Verdict) bool {
-			if to == from || to.Starts {
+		candidates := r.suitable(mover)
+		i := slices.IndexFunc(candidates, func(to target) bool {
+			if r.effort += neighbourCost; to.Verdict == from || to.Starts || r.effort > maxEffort {
 				return false
 			}
-			name := to.Node.Name
-			if r.free[name] == nil {
-				r.free[name] = fit.Free(to.Node, r.s.PodsOn(name))
-			}
-			return mover.Fits(to.Node, r.free[name], slices.Concat(r.promised[name], placed[name]))
+			return mover.Fits(to.space, slices.Concat(r.promised[to.Node.Name], placed[to.Node.Name]))
 		})
 		if i < 0 {
-			if untried == nil && len(placed) == 0 && !mover.BoundToDomain() {
-				r.homeless[pod.Shape] = from
-			}
 			return placed, pod
 		}
-		placed[targets[i].Node.Name] = append(placed[targets[i].Node.Name], pod)
+		placed[candidates[i].Node.Name] = append(placed[candidates[i].Node.Name], pod)
 	}
 	return placed, nil
+}
+
+func (r *room) suitable(mover *fit.Mover) []target {
+	found, known := r.suited[mover.Need()]
+	if known || r.effort > maxEffort {
+		return found
+	}
+	for i := range r.targets {
+		to := &r.targets[i]
+		if to.space == nil {
+			to.space = fit.NewTarget(r.s, to.Node)
+		}
+		if mover.Suits(to.space) {
+			found = append(found, *to)
+		}
+	}
+	r.effort += len(r.targets)
+	r.suited[mover.Need()] = found
+	return found
 }
 
 // reserve keeps room for the pods of a node that is going.
