@@ -1,0 +1,141 @@
+package plan_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
+)
+
+const (
+	withGate     = `gates: [{name: errors, prometheus: {url: "http://prometheus.invalid", query: up}}]`
+	withQuery    = `idle: {after: 1h, prometheus: {url: "http://prometheus.invalid", query: traffic}}`
+	inTeamWindow = "metadata: {annotations: {ebbtide.dev/window: team}}"
+	spentToday   = `{spend: {count: 2, began: "2027-01-04T09:00:00.000000Z", openingEnd: "2027-01-04T16:00:00.000000Z"}}`
+	justEmptied  = `accounts: {"nodes:p": {refills: [{from: "2027-01-04T08:00:00Z", to: "2027-01-04T09:00:00Z"}]}}`
+	bornAtHalf8  = `metadata: {creationTimestamp: "2027-01-04T08:30:00Z"}`
+)
+
+// reasonRows have the start of the one blocker that each scene must raise.
+type reasonRows []struct {
+	scene given
+	want  string
+}
+
+func (rows reasonRows) check(t *testing.T, all []plan.Reason, blockersOf func(given) []plan.Blocker) {
+	var seen []plan.Reason
+	for _, row := range rows {
+		blockers := blockersOf(row.scene)
+		if got := blockerText(blockers); len(blockers) != 1 || !strings.HasPrefix(got, row.want) || blockers[0].Cure == "" {
+			t.Errorf("got  %s\nwant %s", got, row.want)
+			continue
+		}
+		if seen = append(seen, blockers[0].Reason); !slices.Contains(all, blockers[0].Reason) {
+			t.Errorf("%s is not listed, so status and metrics would miss it", blockers[0].Reason)
+		}
+	}
+	for _, reason := range all {
+		if !slices.Contains(seen, reason) {
+			t.Errorf("no row shows %s", reason)
+		}
+	}
+}
+
+func TestEachReasonForANodeNamesItsCauseAndCure(t *testing.T) {
+	due := given{aPolicy("p"), aNode("a", 40)}
+	web := due.and(aPod("web-0", "a"))
+	office := aDailyWindow("w", 9, "7h")
+	reasonRows{
+		{due.and(aPolicy("p", "windows: [gone]")), "PolicyInvalid: policy p is invalid: spec.windows: window gone does not exist"},
+		{due.and(aPolicy("p", "windows: [w]"), aWindow("w", `allow: [{schedule: "0 0 30 2 *", duration: 1h}]`)), "PolicyInvalid: policy p is invalid: spec.windows: window w is invalid: spec.allow[0].schedule"},
+		{due.and(aLedger("ready: false")), "LedgerNotReady: the controller has not set up its ledger"},
+		{due.and(aPause("inc", `until: "2027-01-04T11:00:00Z"`)), "Paused: pause inc: outage => ebbtide resume inc, or wait until 2027-01-04T11:00:00Z"},
+		{due.and(aPause("inc", "until: soon, targets: [Pods], policies: [other]")), "Paused: pause inc cannot be read, so it pauses everything: spec.until"},
+		{due.and(aPolicy("p", "windows: [w]"), aDailyWindow("w", 22, "2h")), "WindowClosed: window w is closed => wait until 2027-01-04T22:00:00Z"},
+		{due.and(aPolicy("p", "windows: [always, freeze]"), aFreeze("freeze")), "WindowClosed: deny freeze/today is active => wait until 2027-01-05T00:00:00Z"},
+		{due.and(aPolicy("p", "windows: [w]"), aWindow("w", `allow: [{start: "2026-01-01", end: "2026-01-02"}]`)), "WindowClosed: window w is closed => no opening is in sight"},
+		{due.and(aPolicy("p", "windows: [w]"), aDailyWindow("w", 9, "64m")), "WindowTooShort: window w closes at 2027-01-04T10:04:00Z, which leaves less than the 5m that a rotation needs => wait until 2027-01-05T09:00:00Z"},
+		{due.and(aPolicy("p", "windows: [w], drain: {estimate: 8h}"), office), "WindowTooShort: window w closes at 2027-01-04T16:00:00Z, which leaves less than the 8h that a rotation needs => no opening is that long"},
+		{due.and(aPolicy("p", withGate)), "Gate: gate errors of policy p has not answered yet"},
+		{due.and(aPolicy("p", "windows: [w], budget: {maxPerWindow: 2}"), office, aLedger(`accounts: {"nodes:p": `+spentToday+"}")), "MaxPerWindow: policy p has used its 2 rotations for this opening"},
+		{due.and(aPolicy("p", "windows: [w], budget: {maxPerWindow: 99}"), office, aLedger(`accounts: {"nodes:p": `+strings.Replace(spentToday, "count: 2", "unknown: true", 1)+"}")), "MaxPerWindow: the ledger was lost"},
+		{due.and(aPolicy("p", "windows: [w], budget: {maxPerWindow: 0}"), office), "MaxPerWindow: policy p allows no rotations in an opening"},
+		{due.and(aNode("b", 50)), "MaxConcurrent: policy p allows 1 at a time, and is rotating b"},
+		{due.and(aPolicy("p", "budget: {maxConcurrent: 0}")), "MaxConcurrent: policy p allows no rotations"},
+		{due.and(aNode("b", 1, isNotReady)), "MaxUnavailable: policy p allows 1 out of service, and has b"},
+		{due.and(aPolicy("p", "budget: {cooldown: 5m}"), aLedger(`accounts: {"nodes:p": {lastEnd: "2027-01-04T09:58:00.000000Z"}}`)), "Cooldown: policy p rests for 5m after each rotation => wait until 2027-01-04T10:03:00Z"},
+		{due.and(aPolicy("p", "budget: {maxConcurrent: 2, topologyKey: zone}"), aNode("b", 50, labelledWith("zone: east"))), `Topology: policy p rotates one value of zone at a time, and "east" is in flight`},
+		{due.and(anEmptyPolicy("p", "empty: {keepNodes: 1}")), "KeepNodes: policy p keeps 1 nodes in service"},
+		{due.and(aPolicy("p", "retire: {method: Karpenter}")), "CannotRetire: the node has no NodeClaim"},
+		{due.and(aPolicy("p", "retire: {method: Karpenter}"), aKarpenterNode("a", 40, time.Hour)[1]), "CannotRetire: the node's NodeClaim a does not exist"},
+		{due.and(aPolicy("p", "retire: {method: ClusterAPI}")), "CannotRetire: the node has no annotation that names a Cluster API Machine"},
+		{due.and(aPolicy("p", "retire: {method: Job, cronJob: reboot}")), "CannotRetire: retire.cronJob names CronJob reboot, which is not in the controller's namespace"},
+		{due.and(aPolicy("p", "drain: {beforeDrain: {cronJob: tell}}")), "CannotRetire: drain.beforeDrain.cronJob names CronJob tell"},
+		{due.and(aPolicy("p", "windows: [w]"), office, aDailyWindow("team", 22, "2h"), aPod("web-0", "a", inTeamWindow)), "WindowsNeverMeet: team window team and the node's window w are never open together"},
+		{due.and(aDailyWindow("team", 22, "2h"), aPod("web-0", "a", inTeamWindow)), "TeamWindow: team window team is closed => wait until 2027-01-04T22:00:00Z"},
+		{web.and(aNamespace("shop", inTeamWindow)), "TeamWindow: team window team does not exist"},
+		{web.and(aNamespace("shop", inTeamWindow), aDailyWindow("team", 9, "64m")), "TeamWindow: window team closes at 2027-01-04T10:04:00Z"},
+		{web.and(aPDB("x", 1), aPDB("y", 1)), "MultiplePDBs: pod shop/web-0: PDBs shop/x, shop/y all select it"},
+		{web.and(aPDB("web", 0)), "PodDisruptionBudget: pod shop/web-0: PDB shop/web allows 0 disruptions (2 of 3 healthy)"},
+		{web.and(aPDB("web", 1, "metadata: {generation: 2}")), "PodDisruptionBudget: pod shop/web-0: PDB shop/web has no status for its current spec"},
+		{due.and(aNode("a", 40, isProtected)), "DoNotDisrupt: the node has the annotation ebbtide.dev/do-not-disrupt => kubectl annotate node a ebbtide.dev/do-not-disrupt-"},
+		{due.and(aPod("web-0", "a", isProtected)), "DoNotDisrupt: pod shop/web-0: has the annotation ebbtide.dev/do-not-disrupt"},
+		{due.and(aNode("a", 40, annotatedWith("ebbtide.dev/rotated-at: lately"))), `UnreadableAnnotation: the node's annotation ebbtide.dev/rotated-at is "lately", which is not an RFC 3339 time`},
+		{due.and(aPod("web-0", "a", annotatedWith("ebbtide.dev/do-not-disrupt: please"))), `UnreadableAnnotation: pod shop/web-0: annotation ebbtide.dev/do-not-disrupt is "please"`},
+		{web.and(aNamespace("shop", annotatedWith(`ebbtide.dev/window: ""`))), "UnreadableAnnotation: pod shop/web-0: its namespace's annotation ebbtide.dev/window"},
+		{due.and(aPod("etl-0", "a", controlledBy("Job", "etl"))), "JobPod: pod shop/etl-0: belongs to the running Job etl"},
+		{due.and(aPod("debug", "a", isOwnerless)), "BarePod: pod shop/debug: has no controller"},
+		{web.and(aPolicy("p", "drain: {singleReplica: Block}")).and(aDeployment("replicas: 1")...), "SingleReplica: pod shop/web-0: is the only replica of Deployment site =>"},
+		{web.and(aPolicy("p", "drain: {singleReplica: Restart}")).and(aDeployment("strategy: {type: Recreate}")...), "SingleReplica: pod shop/web-0: is the only replica of Deployment site, which cannot be restarted without a gap: its strategy is Recreate"},
+		{due.and(aPod("room", "a", controlledBy("NodeRotation", "r"), labelledWith(snapshot.LabelPlaceholder+": x"))), "SurgeCapacity: pod shop/room: holds room for rotation r"},
+		{due.and(anEmptyPolicy("p"), aPod("web-0", "a", isIgnored)), "NoRoom: pod shop/web-0: is ignored, but fits on no other node"},
+		{given{anEmptyPolicy("p"), aNode("a", 0, bornAtHalf8), aLedger(justEmptied)}, "JustLaunched: the node came just after an empty one was removed"},
+		{due.and(aPolicy("p", "budget: {maxUnavailable: 2}"), aNode("a", 40, isCordoned)), "OutOfService: the node is cordoned"},
+		{due.and(aNode("a", 40, labelledWith("ebbtide.dev/rotation: old"))), "OutOfService: the node still bears the mark of rotation old"},
+		{due.and(aLedger(`setbacks: {a: {reason: DrainTimeout, rotation: r, until: "2027-01-04T10:05:00.000000Z"}}`)), "BackOff: rotation r stopped short (DrainTimeout) => wait until 2027-01-04T10:05:00Z"},
+		{due.and(aPolicy("p", "dryRun: true")), "DryRun: node a would be rotated now, but the policy is a dry run"},
+	}.check(t, plan.NodeReasons, func(scene given) []plan.Blocker {
+		for _, v := range plan.Nodes(scene.observed(), tenAM).Pools[0].Queue {
+			if v.Node.Name == "a" {
+				return v.Blockers
+			}
+		}
+		return nil
+	})
+}
+
+func TestEachReasonForAPodNamesItsCauseAndCure(t *testing.T) {
+	failed := given{aCleanup("c"), aFailedPod("x", 2*time.Hour)}
+	idle := given{aCleanup("c", "idle: {after: 1h}"), aKernel("x", 2*time.Hour)}
+	counted := failed.and(aCleanup("c", "windows: [w], budget: {maxPerWindow: 2}"), aDailyWindow("w", 9, "7h"))
+	reasonRows{
+		{failed.and(aCleanup("c", "windows: [gone]")), "PolicyInvalid: policy c is invalid: spec.windows: window gone does not exist"},
+		{counted.and(&ledger.Ledger{}), "LedgerNotReady: the controller has not set up its ledger"},
+		{failed.and(aPause("inc", "targets: [Pods], policies: [c]")), "Paused: pause inc: outage => ebbtide resume inc"},
+		{counted.and(aDailyWindow("w", 22, "2h")), "WindowClosed: window w is closed => wait until 2027-01-04T22:00:00Z"},
+		{counted.and(aLedger(`accounts: {"pods:c": ` + spentToday + "}")), "MaxPerWindow: policy c has used its 2 removals for this opening"},
+		{failed.and(aCleanup("c", "budget: {perSecond: 0}")), "RateZero: policy c allows no removals"},
+		{idle.and(aCleanup("c", withQuery)), "ActivityQuery: idle.prometheus: parse error"},
+		{idle.and(aNamespace("shop", inTeamWindow), aDailyWindow("team", 22, "2h")), "TeamWindow: team window team is closed"},
+		{idle.and(aPDB("a", 1), aPDB("b", 1)), "MultiplePDBs: pod shop/x: PDBs shop/a, shop/b all select it"},
+		{idle.and(aPDB("a", 0)), "PodDisruptionBudget: pod shop/x: PDB shop/a allows 0 disruptions"},
+		{idle.and(aKernel("x", 2*time.Hour, isProtected)), "DoNotDisrupt: pod shop/x: has the annotation ebbtide.dev/do-not-disrupt"},
+		{idle.and(aKernel("x", 0, annotatedWith("ebbtide.dev/last-active: noon"))), `UnreadableAnnotation: pod shop/x: annotation ebbtide.dev/last-active is "noon"`},
+		{failed.and(aFailedPod("x", 2*time.Hour, annotatedWith(`ebbtide.dev/ttl-after-finished: "60"`))), `UnreadableAnnotation: pod shop/x: annotation ebbtide.dev/ttl-after-finished is "60", which is not a duration with a unit`},
+		{failed.and(aFailedPod("x", 2*time.Hour, annotatedWith("ebbtide.dev/keep: forever"))), `UnreadableAnnotation: pod shop/x: annotation ebbtide.dev/keep is "forever"`},
+		{failed.and(aFailedPod("x", 2*time.Hour, "metadata: {finalizers: [example.com/hold]}")), "Finalizer: pod shop/x: has a finalizer"},
+		{failed.and(aFailedPod("x", 2*time.Hour, controlledBy("Job", "etl"))), "JobUnfinished: pod shop/x: its Job etl has not finished"},
+		{failed.and(aCleanup("c", "dryRun: true")), "DryRun: policy c is a dry run"},
+	}.check(t, plan.PodReasons, func(scene given) []plan.Blocker {
+		s := scene.observed()
+		for _, question := range plan.Pods(s, tenAM).Questions {
+			s.Answers[question] = snapshot.Answer{Asked: tenAM, Answered: tenAM, Problem: "parse error"}
+		}
+		q := plan.Pods(s, tenAM).Queues[0]
+		return slices.Concat(q.Held, q.Spent, q.Pods[0].Blockers)
+	})
+}

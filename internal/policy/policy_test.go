@@ -1,0 +1,155 @@
+package policy
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+)
+
+func withSpec[T Object](t *testing.T, object T, spec string) T {
+	t.Helper()
+	if err := yaml.UnmarshalStrict([]byte("spec: {"+spec+"}"), object); err != nil {
+		t.Fatal(err)
+	}
+	object.SetName("x")
+	return object
+}
+
+func problemFields(problems Problems) (fields []string) {
+	for _, p := range problems {
+		fields = append(fields, p.Field[len("spec."):])
+	}
+	return fields
+}
+
+const acts = "allNodes: true, windows: [always], retire: {method: DeleteNode}, "
+
+func TestANodePolicyGetsTheDocumentedDefaults(t *testing.T) {
+	p := CompileNode(withSpec(t, &v1alpha1.NodeRotationPolicy{}, acts+"expireAfter: 1d12h, surge: {enabled: true}"))
+	drain := Drain{Estimate: 5 * time.Minute, Timeout: 30 * time.Minute, WaitTimeout: 24 * time.Hour, SingleReplica: v1alpha1.SingleReplicaEvict}
+	if len(p.Problems) > 0 || p.ExpireAfter != 36*time.Hour || p.SurgeTimeout != 10*time.Minute || p.Cooldown != 0 || p.Drain != drain ||
+		p.Retire.Timeout != 20*time.Minute || p.Recovery != (Recovery{10 * time.Minute, true, 3}) {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestRecoveryNeedsANodeUnlessCapacityComesOnDemand(t *testing.T) {
+	for method, want := range map[v1alpha1.RetireMethod]bool{"Karpenter": false, "External": false, "ClusterAPI": true, "Job": true, "DeleteNode": true} {
+		_, byDefault := Ending(&v1alpha1.Retire{Method: method}, nil)
+		_, asked := Ending(&v1alpha1.Retire{Method: method}, &v1alpha1.Recovery{RequireNode: new(!want)})
+		if byDefault.RequireNode != want || asked.RequireNode == want {
+			t.Errorf("%s: %t by default, and %t where %t is asked for", method, byDefault.RequireNode, asked.RequireNode, !want)
+		}
+	}
+}
+
+func TestEachProblemNamesItsField(t *testing.T) {
+	node := func(spec string) Object { return withSpec(t, &v1alpha1.NodeRotationPolicy{}, spec) }
+	pod := func(spec string) Object { return withSpec(t, &v1alpha1.ClusterPodCleanupPolicy{}, spec) }
+	for _, row := range []struct {
+		object Object
+		want   []string
+	}{
+		{node("allNodes: true"), nil},
+		{node("allNodes: true, expireAfter: Never"), nil},
+		{node(""), []string{"nodeSelector"}},
+		{node("allNodes: true, nodeSelector: {matchLabels: {a: b}}"), []string{"nodeSelector"}},
+		{node(`nodeSelector: {matchLabels: {"a b": c}, matchExpressions: [{key: a, operator: In}]}`), []string{"nodeSelector.matchLabels", "nodeSelector.matchExpressions[0]"}},
+		{node("allNodes: true, expireAfter: 1d"), []string{"windows", "retire.method"}},
+		{node(acts + "expireAfter: 30"), []string{"expireAfter"}},
+		{node(acts + "expireAfter: 0s, hardExpiry: {after: 200000d}"), []string{"expireAfter", "hardExpiry.after"}},
+		{node(acts + `createdBefore: "2027-02-30T00:00:00Z"`), []string{"createdBefore"}},
+		{node(acts + `createdBefore: "0001-01-01T00:00:00Z"`), []string{"createdBefore"}},
+		{node(acts + "empty: {after: 1m, ignorePods: {}}"), []string{"empty.ignorePods"}},
+		{node("allNodes: true, windows: [always], retire: {method: ClusterAPI}, empty: {after: 1m}"), []string{"empty"}},
+		{node(acts + `budget: {maxConcurrent: -1, maxUnavailable: 200%, topologyKey: "a b"}`), []string{"budget.maxConcurrent", "budget.maxUnavailable", "budget.topologyKey"}},
+		{node(acts + "budget: {maxPerWindow: 1}"), []string{"budget.maxPerWindow"}},
+		{node(acts + "drain: {timeout: 0s}"), []string{"drain.timeout"}},
+		{pod("windows: [always], ttlAfterFinished: 0s"), nil},
+		{pod("ttlAfterFinished: 60"), []string{"ttlAfterFinished", "windows"}},
+		{pod("windows: [gone]"), []string{"windows"}},
+		{pod("windows: [always], budget: {maxPerWindow: 1}"), []string{"budget.maxPerWindow"}},
+		{pod("windows: [always], idle: {after: 0s, prometheus: {threshold: NaN}}"), []string{"idle.after", "idle.prometheus.threshold"}},
+		{withSpec(t, &v1alpha1.MaintenanceWindow{}, `timeZone: Mars/Base, allow: [{schedule: "0 9 * * *", duration: 1h}]`), []string{"timeZone"}},
+		{withSpec(t, &v1alpha1.DisruptionPause{}, "until: soon, targets: [Cats]"), []string{"until", "targets"}},
+	} {
+		var set Set
+		set.Put(row.object)
+		var got Problems
+		switch r := set.Rules(); {
+		case len(r.Nodes) > 0:
+			got = r.Nodes[0].Problems
+		case len(r.Pods) > 0:
+			got = r.Pods[0].Problems
+		case len(r.Pauses) > 0:
+			got = r.Pauses[0].Problems
+		default:
+			got = r.Windows["x"].Problems
+		}
+		if !slices.Equal(problemFields(got), row.want) {
+			t.Errorf("got %q, want problems with %v", got, row.want)
+		}
+	}
+}
+
+func TestAnUnreadableSelectorNeverWidensToEveryNode(t *testing.T) {
+	p := CompileNode(withSpec(t, &v1alpha1.NodeRotationPolicy{}, `nodeSelector: {matchLabels: {"a b": c}}`))
+	if p.Selector.Matches(labels.Set{"pool": "general"}) {
+		t.Error("it matches")
+	}
+}
+
+func TestRulesFollowAWindowButEarlierOnesDoNotChange(t *testing.T) {
+	var set Set
+	window := withSpec(t, &v1alpha1.MaintenanceWindow{}, `allow: [{schedule: "0 9 * * *", duration: 7h}]`)
+	set.Put(withSpec(t, &v1alpha1.NodeRotationPolicy{}, "allNodes: true, windows: [always, x]"))
+	before := set.Rules()
+	set.Put(window)
+	with := set.Rules()
+	set.Remove(window)
+	for i, rules := range []*Rules{before, with, set.Rules()} {
+		p, want := rules.Node("x"), rules == with
+		if open := p.Hours.Calendar.At(time.Unix(0, 0)).Open; open != want || (len(p.Problems) == 0) != want {
+			t.Errorf("rules %d: open %t, problems %q", i, open, p.Problems)
+		}
+	}
+}
+
+func TestAPauseNamesPoliciesOfItsTargets(t *testing.T) {
+	var set Set
+	tenant := withSpec(t, &v1alpha1.PodCleanupPolicy{}, "")
+	tenant.Namespace = "shop"
+	set.Put(tenant)
+	set.Put(withSpec(t, &v1alpha1.NodeRotationPolicy{}, ""))
+	for targets, want := range map[string][]string{"null": {"typo"}, "[Nodes]": {"shop/x", "typo"}, "[Pods]": {"x", "typo"}} {
+		pause := CompilePause(withSpec(t, &v1alpha1.DisruptionPause{}, "policies: [x, shop/x, typo], targets: "+targets))
+		if got := set.Rules().Unmatched(pause); !slices.Equal(got, want) {
+			t.Errorf("targets %s: %v match nothing, want %v", targets, got, want)
+		}
+	}
+}
+
+func TestNextOpenAndClose(t *testing.T) {
+	hour := func(h int) time.Time { return time.Date(2027, 1, 4, h, 0, 0, 0, time.UTC) }
+	const daily, once = `{schedule: "0 9 * * *", duration: 7h}`, `{start: "2027-01-04T09:00", end: "2027-01-04T16:00"}`
+	for _, row := range []struct {
+		allow              string
+		now, opens, closes time.Time
+	}{
+		{daily, hour(8), hour(9), hour(16)},
+		{daily, hour(9), hour(33), hour(16)},
+		{once, hour(9), time.Time{}, hour(16)},
+		{once, hour(16), time.Time{}, time.Time{}},
+		{`{schedule: "@daily", duration: 24h}`, hour(9), time.Time{}, time.Time{}},
+	} {
+		w := CompileWindow(withSpec(t, &v1alpha1.MaintenanceWindow{}, "allow: ["+row.allow+"]"))
+		if opens, closes := NextChanges(w.Calendar, row.now); !opens.Equal(row.opens) || !closes.Equal(row.closes) {
+			t.Errorf("%s at %v: opens %v and closes %v", row.allow, row.now, opens, closes)
+		}
+	}
+}
