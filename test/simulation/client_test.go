@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -111,8 +110,6 @@ func (c *apiClient) List(ctx context.Context, list client.ObjectList, options ..
 }
 
 type podFields struct{ *corev1.Pod }
-
-var _ fields.Fields = podFields{}
 
 func (p podFields) Has(name string) bool { return name == "spec.nodeName" }
 func (p podFields) Get(name string) string {

@@ -41,8 +41,8 @@ type controller struct {
 
 	queue    []task
 	failures map[string]int
-	// planned is how old the cache was that the latest plan read.
-	planned time.Time
+	// stepKnown is the time up to which the cache was complete when the current step began.
+	stepKnown time.Time
 
 	resume func() (struct{}, bool)
 	stop   func()
@@ -183,7 +183,7 @@ func (c *controller) serve(t task) {
 	if t.key == planning {
 		step = c.plan
 	}
-	if t.routine && c.cache.asOf().Equal(began) {
+	if c.stepKnown = c.cache.asOf(); t.routine && c.stepKnown.Equal(began) {
 		defer c.oracle.expectNoNews(c, t.key)()
 	}
 	delay, err := step(ctx, t.key)
@@ -203,7 +203,6 @@ func (c *controller) serve(t task) {
 func (c *controller) plan(ctx context.Context, _ string) (time.Duration, error) {
 	s, keeper := c.cache.snapshot, c.machine.Keeper
 	result := plan.Nodes(s, time.Now())
-	c.planned = c.cache.asOf()
 	c.oracle.everyWaitHasAReason(result)
 	if !s.Ledger.Ready {
 		return time.Second, unlessRace(keeper.Ensure(ctx))

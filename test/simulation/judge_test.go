@@ -198,7 +198,7 @@ func (o *oracle) judgeRetirement(d deed) {
 }
 
 // judgeSuccess holds that the slot was kept until the node had gone and the evicted workloads were back.
-func (o *oracle) judgeSuccess(r *rotationHistory) {
+func (o *oracle) judgeSuccess(r *rotationHistory, req *request) {
 	if r.node.gone.IsZero() && r.node.Status.NodeInfo.BootID == r.bootID {
 		o.broke(progress, "rotation %s succeeded, but its node has neither gone nor rebooted", r.name)
 	}
@@ -209,13 +209,15 @@ func (o *oracle) judgeSuccess(r *rotationHistory) {
 		}
 		history, want, best := o.health[load], int32(unlimited), int32(0)
 		for i, h := range history {
-			if i+1 < len(history) && history[i+1].from.Before(r.known) {
-				continue
+			since := func(t time.Time) bool { return i+1 == len(history) || !history[i+1].from.Before(t) }
+			// A change of replicas is an edit, which a cache may not have yet.
+			if since(r.known) || since(req.by.stepKnown) {
+				want = min(want, h.want)
 			}
-			if want = min(want, h.want); h.from.Before(times[0]) {
-				want = min(want, h.ready)
-			} else {
+			if !h.from.Before(times[0]) {
 				best = max(best, h.ready)
+			} else if since(r.known) {
+				want = min(want, h.ready)
 			}
 		}
 		if best < want {

@@ -63,7 +63,7 @@ type rotationHistory struct {
 	// Each of these is zero until it happens.
 	cordoned, unmarked, firstMove, retired, ended, settled time.Time
 	phase                                                  v1alpha1.RotationPhase
-	deleted, waited                                        bool
+	deleted, waited, stopping                              bool
 	// finishing is how long the write that ended it was on its way.
 	finishing time.Duration
 	bootID    string
@@ -131,7 +131,7 @@ func (o *oracle) observeLedger(book *ledger.Ledger, deleted bool, req *request) 
 		if o.rotation(g.Rotation) == nil {
 			o.rotations = append(o.rotations, &rotationHistory{
 				name: g.Rotation, policy: g.Policy, node: o.node(g.NodeUID), forEmpty: g.Trigger == string(v1alpha1.TriggerEmpty),
-				granted: g.At.Time, known: req.by.planned, evicted: map[*workload][]time.Time{},
+				granted: g.At.Time, known: req.by.stepKnown, evicted: map[*workload][]time.Time{},
 			})
 		}
 	}
@@ -155,6 +155,10 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 			r.finishing = time.Since(req.made)
 		}
 	}
+	if status.Stopping != "" && !r.stopping {
+		r.stopping = true
+		o.news("stopped for " + status.Reason)
+	}
 	if r.deleted || r.phase == status.Phase {
 		return
 	}
@@ -165,7 +169,7 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 	case v1alpha1.PhaseSucceeded:
 		o.seen["rotated by "+string(status.Retire.Method)]++
 		o.seen["rotated as "+string(object.Spec.Trigger)]++
-		o.judgeSuccess(r)
+		o.judgeSuccess(r, req)
 	case v1alpha1.PhaseRolledBack, v1alpha1.PhaseFailed:
 		o.seen["stopped for "+status.Reason]++
 		if status.Phase == v1alpha1.PhaseFailed && r.known.Sub(o.began) > stormLength+15*time.Minute {
@@ -245,6 +249,7 @@ type routineStep struct {
 func (o *oracle) expectNoNews(c *controller, rotation string) (end func()) {
 	if time.Since(o.lastWrite) > time.Second && time.Since(c.thaw) > 2*lookAgain {
 		o.routine = &routineStep{c, rotation}
+		o.seen["routine look"]++
 	}
 	return func() { o.routine = nil }
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 )
 
-// deeds are what people, and bad luck, do to a cluster.
-var deeds = []func(*world){
+// interferences are what people, and bad luck, do to a cluster.
+var interferences = []func(*world){
 	(*world).pause, (*world).pause, (*world).pause, (*world).liftPauses,
 	(*world).cordon, (*world).uncordon, (*world).annotateNode, (*world).protectPod,
 	(*world).editPolicy, (*world).deletePolicy, (*world).editWindow, (*world).denyNow, (*world).deleteWindow,
@@ -29,9 +29,9 @@ func (w *world) startPeople() {
 	w.duringStorm(oneOf(w.dice, 3*time.Minute, 30*time.Minute), w.askForRotation)
 }
 
-func (w *world) interfere() { oneOf(w.dice, deeds...)(w) }
+func (w *world) interfere() { oneOf(w.dice, interferences...)(w) }
 
-// intervene favours the deeds that stop a rotation.
+// intervene favours what stops a rotation.
 func (w *world) intervene() {
 	if !w.calm {
 		oneOf(w.dice, w.pause, w.pause, w.denyNow, w.deleteRotation, w.interfere, w.interfere)()
@@ -45,7 +45,7 @@ func (w *world) askForRotation() {
 	}
 }
 
-// forAWhile undoes a deed some time later, and at the latest when the storm ends.
+// forAWhile undoes an interference some time later, and at the latest when the storm ends.
 func (w *world) forAWhile(undo func()) {
 	undo = sync.OnceFunc(undo)
 	w.repairs = append(w.repairs, undo)

@@ -1,9 +1,10 @@
 package simulation
 
 import (
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -22,8 +23,8 @@ type run struct {
 	began time.Time
 	calm  bool
 
-	agenda   agenda
-	sequence int
+	// agenda has the next event last.
+	agenda []event
 
 	api         *server
 	world       *world
@@ -56,7 +57,8 @@ func simulate(seed uint64, traced bool) *run {
 	r.after(stormLength, r.beginCalm)
 
 	for events := 0; !r.done && r.breach == nil; events++ {
-		next := heap.Pop(&r.agenda).(event)
+		next := r.agenda[len(r.agenda)-1]
+		r.agenda = r.agenda[:len(r.agenda)-1]
 		time.Sleep(time.Until(next.at))
 		next.do()
 		if events == maxEvents {
@@ -105,8 +107,9 @@ func (r *run) say(who, format string, args ...any) {
 func stamp(t time.Time) string { return t.UTC().Format("02 15:04:05.000") }
 
 func (r *run) after(d time.Duration, do func()) {
-	r.sequence++
-	heap.Push(&r.agenda, event{time.Now().Add(d), r.sequence, do})
+	at := time.Now().Add(d)
+	i := sort.Search(len(r.agenda), func(i int) bool { return !r.agenda[i].at.After(at) })
+	r.agenda = slices.Insert(r.agenda, i, event{at, do})
 }
 
 // duringStorm does something again and again, at random times with about that gap.
@@ -123,23 +126,8 @@ func (r *run) duringStorm(gap time.Duration, do func()) {
 func (r *run) mishap(odds float64) bool { return !r.calm && r.chance(odds) }
 
 type event struct {
-	at       time.Time
-	sequence int
-	do       func()
-}
-
-type agenda []event
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
-	return a[i].at.Before(a[j].at) || a[i].at.Equal(a[j].at) && a[i].sequence < a[j].sequence
-}
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+	at time.Time
+	do func()
 }
 
 // dice are a run's only source of chance.

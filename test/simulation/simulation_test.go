@@ -33,7 +33,7 @@ var expected = []string{
 	"eviction", "eviction refused", "forced deletion", "placeholder", "hook",
 	"conflict on Ledger", "conflict on Node", "conflict on NodeRotation", "ledger deleted", "NodeRotation deleted",
 	"crash after a write", "write that commits and times out", "server error", "stale cache", "long freeze",
-	"request cut by its deadline", "two leaders",
+	"request cut by its deadline", "two leaders", "routine look",
 }
 
 func play(t *testing.T, seed uint64, traced bool) (r *run) {
@@ -62,6 +62,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	record := func(seed uint64, r *run) (goOn bool) {
 		mu.Lock()
 		defer mu.Unlock()
+		if seed%1000 == 0 {
+			t.Logf("reached seed %d", seed)
+		}
 		for what, count := range r.seen {
 			seen[what] += count
 		}

@@ -30,6 +30,11 @@ func TestTheSimulationCatchesAMissingSafeguard(t *testing.T) {
 			safeguard: "slices.Concat(blockers, c.outsideHours(h), ",
 			without:   "slices.Concat(blockers, ",
 		},
+		{
+			name: "the wake-up for a change of the rules", file: "internal/rotation/wake.go", promise: "promptness",
+			safeguard: "case snapshot.NodeRulesChanged:\n\t\treturn true",
+			without:   "case snapshot.NodeRulesChanged:\n\t\treturn false",
+		},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			t.Parallel()
