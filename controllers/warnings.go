@@ -50,7 +50,7 @@ func (w *warner) ofPods(blockers []plan.Blocker) (found []warning) {
 		if b.Reason != plan.UnreadableAnnotation || b.Pod == nil {
 			continue
 		}
-		if b.Cause == b.Pod.Unreadable || b.Cause == b.Pod.UnreadableCleanup {
+		if b.Cause == b.Pod.Unreadable || b.Cause == b.Pod.UnreadableWindow || b.Cause == b.Pod.UnreadableCleanup {
 			found = append(found, warning{"Pod", b.Pod.Namespace, b.Pod.Name, b.Pod.UID, b.Cause})
 			continue
 		}

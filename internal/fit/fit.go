@@ -68,6 +68,15 @@ func NewMover(s *snapshot.Snapshot, pod *snapshot.Pod, from *snapshot.Node) *Mov
 	return m
 }
 
+// Heed keeps the pod in its domain wherever another pod's anti-affinity might keep it out of the rest.
+func (m *Mover) Heed(others []Aversion) {
+	for _, other := range others {
+		if key := other.term.TopologyKey; !slices.Contains(m.domains, key) && Selects(m.s, other.term, other.namespace, m.pod.Shape) {
+			m.domains = append(m.domains, key)
+		}
+	}
+}
+
 // Need is all that Suits takes from a Mover, so that one answer serves many pods.
 type Need struct {
 	placement *snapshot.Placement

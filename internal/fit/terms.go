@@ -44,3 +44,29 @@ func matches(selector *metav1.LabelSelector, labels snapshot.Labels) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && parsed.Matches(labels)
 }
+
+// Aversion is a running pod's anti-affinity that reaches beyond its own node.
+type Aversion struct {
+	term      corev1.PodAffinityTerm
+	namespace string
+}
+
+// Aversions finds those of the whole cluster.
+func Aversions(s *snapshot.Snapshot) (found []Aversion) {
+	seen := map[*snapshot.Shape]bool{}
+	for name := range s.Nodes {
+		_, shapes := s.ShapesOn(name)
+		for _, shape := range shapes {
+			if seen[shape] || shape.Placement == nil {
+				continue
+			}
+			seen[shape] = true
+			for _, term := range Repulsions(&shape.Placement.Spec) {
+				if term.TopologyKey != corev1.LabelHostname {
+					found = append(found, Aversion{term, shape.Namespace})
+				}
+			}
+		}
+	}
+	return found
+}

@@ -99,6 +99,10 @@ func block(reason Reason, cause, cure string) []Blocker {
 	return []Blocker{{Reason: reason, Cause: cause, Cure: cure}}
 }
 
+func unreadable(pod *snapshot.Pod, cause string) Blocker {
+	return Blocker{UnreadableAnnotation, pod, cause, "correct or remove the annotation"}
+}
+
 // Tally counts how many objects wait for each reason, and keeps an example of each.
 type Tally struct {
 	Counts   map[Reason]int

@@ -38,7 +38,7 @@ func nodeIsProtected(p *pass, v *Verdict) []Blocker {
 // NodeProtection gives the blockers that the node's own annotations raise.
 func NodeProtection(n *snapshot.Node, overrides policy.Overrides) (blockers []Blocker) {
 	if n.Unreadable != "" && !overrides.DoNotDisrupt {
-		blockers = block(UnreadableAnnotation, "the node's "+n.Unreadable, "correct or remove the annotation")
+		blockers = append(blockers, unreadable(nil, "the node's "+n.Unreadable))
 	}
 	if n.DoNotDisrupt != "" && !overrides.DoNotDisrupt {
 		blockers = append(blockers, block(DoNotDisrupt, "the node has the annotation "+n.DoNotDisrupt,
@@ -122,6 +122,11 @@ func anotherZoneIsInFlight(_ *pass, v *Verdict) (blockers []Blocker) {
 		blockers = append(blockers, pool.zoneBlocker...)
 	}
 	return blockers
+}
+
+// ownHoursAreClosed makes the checks of time that depend on the node's pods.
+func ownHoursAreClosed(p *pass, v *Verdict) []Blocker {
+	return slices.Concat(teamWindowIsClosed(p, v), noTimeToForce(p, v))
 }
 
 // noTimeToForce holds a node whose drain would be rolled back before hardExpiry may delete its pods.

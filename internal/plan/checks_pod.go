@@ -21,7 +21,7 @@ var shapeChecks = []func(*Judge, *snapshot.Shape, *finding){
 // annotationProtectsIt also applies to a pod that stays, since that ends with the node.
 func annotationProtectsIt(j *Judge, shape *snapshot.Shape, f *finding) {
 	if shape.Unreadable != "" {
-		j.liftable(f, &f.refusals, Blocker{Reason: UnreadableAnnotation, Cause: shape.Unreadable, Cure: "correct or remove the annotation"})
+		j.liftable(f, &f.refusals, unreadable(nil, shape.Unreadable))
 	}
 	if shape.ProtectedBy != "" {
 		j.liftable(f, &f.annotated, Blocker{Reason: DoNotDisrupt, Cause: "has the annotation " + shape.ProtectedBy,
@@ -102,8 +102,12 @@ func pdbsCoverIt(j *Judge, shape *snapshot.Shape, f *finding) {
 
 func itHasTeamWindows(j *Judge, shape *snapshot.Shape, f *finding) {
 	f.teams = teamsOf(j.s, shape)
+	// No override lifts these: the window that was meant may have a deny.
+	if shape.UnreadableWindow != "" {
+		f.refusals = append(f.refusals, unreadable(nil, shape.UnreadableWindow))
+	}
 	if ns := j.s.Namespace(shape.Namespace); ns.Unreadable != "" {
-		j.liftable(f, &f.refusals, Blocker{Reason: UnreadableAnnotation, Cause: "its namespace's " + ns.Unreadable, Cure: "correct or remove the annotation"})
+		f.refusals = append(f.refusals, unreadable(nil, "its namespace's "+ns.Unreadable))
 	}
 }
 

@@ -207,7 +207,7 @@ func exemption(pod *snapshot.Pod) string {
 
 func neverRemoved(pod *snapshot.Pod) (blockers []Blocker) {
 	if pod.UnreadableCleanup != "" {
-		blockers = append(blockers, Blocker{UnreadableAnnotation, pod, pod.UnreadableCleanup, "correct or remove the annotation"})
+		blockers = append(blockers, unreadable(pod, pod.UnreadableCleanup))
 	}
 	if pod.Finalizer {
 		blockers = append(blockers, Blocker{Finalizer, pod, "has a finalizer", "wait for its controller to remove the finalizer"})

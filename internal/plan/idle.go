@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -41,11 +42,11 @@ func (p *pass) idlePodIsProtected(v *PodVerdict) {
 	pod := v.Pod
 	v.Teams = teamsOf(p.s, pod.Shape)
 	v.Blockers = append(neverRemoved(pod), p.teamsClosed(v.Teams, false)...)
-	if pod.Unreadable != "" {
-		v.Blockers = append(v.Blockers, Blocker{UnreadableAnnotation, pod, pod.Unreadable, "correct or remove the annotation"})
+	if cause := cmp.Or(pod.Unreadable, pod.UnreadableWindow); cause != "" {
+		v.Blockers = append(v.Blockers, unreadable(pod, cause))
 	}
 	if ns := p.s.Namespace(pod.Namespace); ns.Unreadable != "" {
-		v.Blockers = append(v.Blockers, Blocker{UnreadableAnnotation, pod, "its namespace's " + ns.Unreadable, "correct or remove the annotation"})
+		v.Blockers = append(v.Blockers, unreadable(pod, "its namespace's "+ns.Unreadable))
 	}
 	// The other projects' annotations are about nodes, and notebook platforms set them on every pod.
 	if pod.ProtectedBy == v1alpha1.AnnotationDoNotDisrupt {

@@ -58,6 +58,9 @@ type Judge struct {
 	judgeKey
 	drainRules []snapshot.DrainRule
 	findings   map[*snapshot.Shape]*finding
+	// harmless has the shapes of which no pod, in whatever state, could hold its node.
+	harmless map[*snapshot.Shape]bool
+	scratch  finding
 }
 
 type judgeKey struct {
@@ -72,7 +75,7 @@ func NewJudge(s *snapshot.Snapshot, p *policy.Node, n *snapshot.Node, trigger v1
 }
 
 func newJudge(a *alarm, s *snapshot.Snapshot, key judgeKey, drainRules []snapshot.DrainRule) *Judge {
-	return &Judge{a, s, key, drainRules, map[*snapshot.Shape]*finding{}}
+	return &Judge{a, s, key, drainRules, map[*snapshot.Shape]*finding{}, map[*snapshot.Shape]bool{}, finding{}}
 }
 
 // WakeAt is when a ruling could change by itself. It is zero if none could.
@@ -87,8 +90,8 @@ func (j *Judge) liftable(f *finding, list *[]Blocker, b Blocker) {
 	}
 }
 
-func (j *Judge) find(shape *snapshot.Shape) *finding {
-	f := &finding{stays: shape.Pinned()}
+func (j *Judge) find(shape *snapshot.Shape, f *finding) {
+	*f = finding{stays: shape.Pinned()}
 	annotationProtectsIt(j, shape, f)
 	if !f.stays {
 		clusterAPISteersIt(j, shape, f)
@@ -98,8 +101,19 @@ func (j *Judge) find(shape *snapshot.Shape) *finding {
 			check(j, shape, f)
 		}
 	}
-	j.findings[shape] = f
-	return f
+}
+
+func (j *Judge) isHarmless(shape *snapshot.Shape) bool {
+	harmless, known := j.harmless[shape]
+	if !known {
+		f := &j.scratch
+		j.find(shape, f)
+		pdbs := f.pdbs.pdbs
+		harmless = len(f.annotated)+len(f.protections)+len(f.refusals)+len(f.teams) == 0 && !shape.Placeholder &&
+			(len(pdbs) == 0 || len(pdbs) == 1 && pdbs[0].Admits(true))
+		j.harmless[shape] = harmless
+	}
+	return harmless
 }
 
 // Rule says what a drain does with a pod.
@@ -109,7 +123,9 @@ func (j *Judge) Rule(pod *snapshot.Pod) Ruling {
 	}
 	f := j.findings[pod.Shape]
 	if f == nil {
-		f = j.find(pod.Shape)
+		f = &finding{}
+		j.find(pod.Shape, f)
+		j.findings[pod.Shape] = f
 	}
 	if pod.GoneBy != 0 {
 		if f.stays || j.passed(pod.GoneBy.Time().Add(terminationGrace)) {
@@ -166,7 +182,12 @@ func podsHoldIt(p *pass, v *Verdict, key judgeKey, drainRules []snapshot.DrainRu
 		}
 	}
 	v.teams, v.forced = v.teams[:0], false
-	for _, pod := range p.s.PodsOn(v.Node.Name) {
+	pods, shapes := p.s.ShapesOn(v.Node.Name)
+	for i, shape := range shapes {
+		if j.isHarmless(shape) {
+			continue
+		}
+		pod := pods[i]
 		if pod.Placeholder && pod.Active() && v.Grant == nil {
 			blockers = append(blockers, Blocker{SurgeCapacity, pod, "holds room for rotation " + pod.Owner.Name, "wait for that rotation to end"})
 		}

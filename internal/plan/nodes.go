@@ -197,8 +197,7 @@ func (p *pass) examine(v *Verdict) []Blocker {
 	refusal, drainRules := machineRefuses(p, v, decisive())
 	blockers = append(blockers, refusal...)
 	blockers = append(blockers, podsHoldIt(p, v, judgeKey{v.Policy, v.Policy.OverridesAt(v.Trigger, v.Node.Born, p.now), x.empty}, drainRules)...)
-	blockers = append(blockers, teamWindowIsClosed(p, v)...)
-	blockers = append(blockers, noTimeToForce(p, v)...)
+	blockers = append(blockers, ownHoursAreClosed(p, v)...)
 	if x.empty {
 		blockers = append(blockers, ignoredPodsDoNotFit(p, v, decisive())...)
 	}

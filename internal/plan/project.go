@@ -232,7 +232,7 @@ func (p *projection) conclude(t *traveller) *Outlook {
 	for _, w := range t.ways {
 		if o.Stuck, o.Passing = w.stuck, w.passing; len(w.stuck) == 0 {
 			v := t.as(w)
-			o.Waiting = slices.Concat(p.fleetBlockers(w.situation), anotherZoneIsInFlight(p.pass, v), teamWindowIsClosed(p.pass, v))
+			o.Waiting = slices.Concat(p.fleetBlockers(w.situation), anotherZoneIsInFlight(p.pass, v), ownHoursAreClosed(p.pass, v))
 			break
 		}
 	}

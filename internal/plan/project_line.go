@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type way struct {
 	situation      situation
 	teams          []string
 	teamKey        string
+	forced         bool
 	stuck, passing []Blocker
 
 	fleet, zone, team *lane
@@ -52,7 +54,7 @@ func inLine(a, b *traveller) int { return inOrder(a.Verdict, b.Verdict) }
 // as gives the node's verdict under one of its claims.
 func (t *traveller) as(w *way) *Verdict {
 	v := *t.Verdict
-	v.Claim, v.teams, v.teamKey = w.Claim, w.teams, w.teamKey
+	v.Claim, v.teams, v.teamKey, v.forced = w.Claim, w.teams, w.teamKey, w.forced
 	return &v
 }
 
@@ -111,8 +113,6 @@ func (p *projection) newWay(t *traveller, claim Claim) *way {
 	w := &way{Claim: claim}
 	v := t.as(w)
 	w.situation = p.situation(v)
-	// The owner for emptiness may have a hardExpiry too, for which no claim wakes.
-	p.wakeAt(v.Node.Born.Add(v.Policy.HardAfter))
 	var own []Blocker
 	for _, check := range nodeChecks {
 		own = append(own, check(p.pass, v)...)
@@ -129,10 +129,10 @@ func (p *projection) newWay(t *traveller, claim Claim) *way {
 	for _, pool := range v.class.pools {
 		zones += v.Node.Labels.Get(pool.Policy.TopologyKey) + ","
 	}
-	w.teams, w.teamKey = v.teams, v.teamKey
+	w.teams, w.teamKey, w.forced = v.teams, v.teamKey, v.forced
 	w.fleet = p.lane(laneKey{w.situation, "fleet", ""})
 	w.zone = p.lane(laneKey{w.situation, "zone", zones})
-	w.team = p.lane(laneKey{w.situation, "team", w.teamKey})
+	w.team = p.lane(laneKey{w.situation, "team", fmt.Sprint(w.forced, w.teamKey)})
 	return w
 }
 
@@ -173,7 +173,7 @@ func (p *projection) isClear(t *traveller, w *way) bool {
 		w.zone.shutAt = p.step
 	default:
 		var closed []Blocker
-		next := p.alarmOf(func() { closed = teamWindowIsClosed(p.pass, t.as(w)) })
+		next := p.alarmOf(func() { closed = ownHoursAreClosed(p.pass, t.as(w)) })
 		if len(closed) == 0 {
 			return true
 		}

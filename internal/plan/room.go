@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,9 +22,10 @@ const (
 
 // room finds places for the ignored pods of empty nodes.
 type room struct {
-	s       *snapshot.Snapshot
-	targets []target
-	suited  map[fit.Need][]target
+	s         *snapshot.Snapshot
+	targets   []target
+	aversions func() []fit.Aversion
+	suited    map[fit.Need][]target
 	// promised has, by node, the pods for which earlier rotations count on it.
 	promised         map[string][]*snapshot.Pod
 	searches, effort int
@@ -60,6 +62,7 @@ func ignoredPodsDoNotFit(p *pass, v *Verdict, decisive bool) []Blocker {
 
 func newRoom(p *pass) *room {
 	r := &room{s: p.s, promised: map[string][]*snapshot.Pod{}, suited: map[fit.Need][]target{}}
+	r.aversions = sync.OnceValue(func() []fit.Aversion { return fit.Aversions(p.s) })
 	var leaving []*Verdict
 	for _, v := range p.verdicts {
 		if v.Grant == nil && p.s.OutOfService(v.Node) == "" {
@@ -98,6 +101,10 @@ func (r *room) place(from *Verdict, pods []*snapshot.Pod) (placed map[string][]*
 	placed = map[string][]*snapshot.Pod{}
 	for _, pod := range pods {
 		mover := fit.NewMover(r.s, pod, from.Node)
+		if r.effort <= maxEffort {
+			mover.Heed(r.aversions())
+			r.effort += len(r.aversions())
+		}
 		candidates := r.suitable(mover)
 		i := slices.IndexFunc(candidates, func(to target) bool {
 			if r.effort += neighbourCost; to.Verdict == from || to.Starts || r.effort > maxEffort {

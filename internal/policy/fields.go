@@ -84,8 +84,8 @@ func (r *reader) limit(field string, value *intstr.IntOrString) budgets.Limit {
 	return l
 }
 
-// selector gives a selector that matches everything if s is nil. One that cannot be read matches
-// nothing, so that its policy neither acts nor takes objects from the others.
+// selector gives a selector that matches everything if s is nil. Of one that cannot be read, the
+// parts that can still select, so its policy holds what it may have meant. With no such part it holds nothing.
 func (r *reader) selector(field string, s *v1alpha1.Selector) labels.Selector {
 	all := labels.NewSelector()
 	if s == nil {
@@ -108,7 +108,7 @@ func (r *reader) selector(field string, s *v1alpha1.Selector) labels.Selector {
 			MatchExpressions: []metav1.LabelSelectorRequirement{{Key: e.Key, Operator: e.Operator, Values: texts(e.Values)}},
 		})
 	}
-	if len(r.problems) > before {
+	if len(r.problems) > before && all.Empty() {
 		return labels.Nothing()
 	}
 	return all

@@ -12,7 +12,9 @@ import (
 type host struct {
 	name string
 	pods []*Pod
-	seen time.Time
+	// shapes are those of pods, side by side, so that a pass over the fleet need not touch each pod.
+	shapes []*Shape
+	seen   time.Time
 	// busy is, by policy, when a pod that counts last left.
 	busy map[string]time.Time
 	// assumed is, by policy, a timer taken over from the controller's status.

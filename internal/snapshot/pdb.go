@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,12 +60,18 @@ func (p *PDB) Admits(ready bool) bool {
 type pdbIndex struct {
 	byName   map[string]*PDB
 	byAnchor map[string][]*PDB
+
+	// found remembers the PDBs of a label set until a selector changes. Readers fill it, hence the mutex.
+	mu    sync.Mutex
+	found map[Labels][]*PDB
 }
 
 func (x *pdbIndex) put(p *PDB) bool {
 	old := x.byName[p.Name]
-	if old != nil && old.PDBState == p.PDBState && old.selector.String() == p.selector.String() && old.selector.Empty() == p.selector.Empty() {
-		return false
+	if old != nil && old.selector.String() == p.selector.String() && old.selector.Empty() == p.selector.Empty() {
+		changed := old.PDBState != p.PDBState
+		old.PDBState = p.PDBState
+		return changed
 	}
 	if x.byName == nil {
 		x.byName, x.byAnchor = map[string]*PDB{}, map[string][]*PDB{}
@@ -77,7 +84,7 @@ func (x *pdbIndex) put(p *PDB) bool {
 
 func (x *pdbIndex) remove(name string) {
 	old := x.byName[name]
-	if old == nil {
+	if x.found = nil; old == nil {
 		return
 	}
 	delete(x.byName, name)
@@ -86,23 +93,38 @@ func (x *pdbIndex) remove(name string) {
 	}
 }
 
-// PDBs gives the PDBs that select pods of that shape, by name.
+// PDBs gives the PDBs that select pods of that shape, by name. The result must not be kept or changed.
 func (s *Snapshot) PDBs(shape *Shape) []*PDB {
 	ns := s.namespaces[shape.Namespace]
 	if ns == nil || len(ns.pdbs.byName) == 0 {
 		return nil
 	}
-	var found []*PDB
+	x := &ns.pdbs
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	found, known := x.found[shape.Labels]
+	if !known {
+		// Label sets come and go with their pods, so the memory is bounded by those.
+		if x.found == nil || len(x.found) > 2*len(ns.pods) {
+			x.found = map[Labels][]*PDB{}
+		}
+		found = x.search(shape.Labels)
+		x.found[shape.Labels] = found
+	}
+	return found
+}
+
+func (x *pdbIndex) search(set Labels) (found []*PDB) {
 	try := func(anchor string) {
-		for _, p := range ns.pdbs.byAnchor[anchor] {
-			if p.selector.Matches(&shape.Labels) {
+		for _, p := range x.byAnchor[anchor] {
+			if p.selector.Matches(set) {
 				found = append(found, p)
 			}
 		}
 	}
 	try("")
-	if shape.Labels != "" {
-		for pair := range shape.Labels.pairs() {
+	if set != "" {
+		for pair := range set.pairs() {
 			try(pair)
 		}
 	}

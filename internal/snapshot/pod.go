@@ -70,8 +70,8 @@ type Shape struct {
 	ProtectedFor   time.Duration
 	IgnoreForEmpty bool
 	Window         string
-	// Unreadable describes an annotation about rotation that cannot be read.
-	Unreadable string
+	// These describe an annotation about protection, and a team window's, that cannot be read.
+	Unreadable, UnreadableWindow string
 
 	Keep bool
 	// TTL is negative if the pod has no annotation for it.
@@ -143,8 +143,9 @@ func newShape(pod *corev1.Pod) Shape {
 	}
 	shape.ProtectedBy, shape.ProtectedFor = a.podProtection()
 	shape.IgnoreForEmpty = a.flag(v1alpha1.AnnotationIgnoreForEmpty) || shape.IgnoreForEmpty
+	shape.Unreadable, a.unreadable = a.unreadable, ""
 	shape.Window = a.window()
-	shape.Unreadable = a.unreadable
+	shape.UnreadableWindow = a.unreadable
 
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		shape.Owner = Owner{owner.Kind, owner.Name, owner.UID}

@@ -93,7 +93,7 @@ func (s *Snapshot) index(ns *Namespace, p *Pod) {
 	if p.Node != "" {
 		h := s.host(p.Node)
 		p.Node = h.name // one copy of the name for all of the node's pods
-		h.pods = append(h.pods, p)
+		h.pods, h.shapes = append(h.pods, p), append(h.shapes, p.Shape)
 	}
 }
 
@@ -106,7 +106,8 @@ func (s *Snapshot) unindex(ns *Namespace, p *Pod, now time.Time) {
 		}
 	}
 	if h := s.hosts[p.Node]; h != nil {
-		h.pods = slices.DeleteFunc(h.pods, func(other *Pod) bool { return other == p })
+		i := slices.Index(h.pods, p)
+		h.pods, h.shapes = slices.Delete(h.pods, i, i+1), slices.Delete(h.shapes, i, i+1)
 		s.noteDeparture(h, p, now)
 	}
 }

@@ -141,6 +141,14 @@ func (s *Snapshot) PodsOn(node string) []*Pod {
 	return nil
 }
 
+// ShapesOn is PodsOn with the shape of each pod, which is much cheaper to read from here than from the pod.
+func (s *Snapshot) ShapesOn(node string) ([]*Pod, []*Shape) {
+	if h := s.hosts[node]; h != nil {
+		return h.pods, h.shapes
+	}
+	return nil, nil
+}
+
 // ReadyPods counts an owner's Ready pods that are not terminating.
 func (s *Snapshot) ReadyPods(owner types.UID) int32 { return s.ready[owner] }
 
