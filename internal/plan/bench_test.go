@@ -105,7 +105,7 @@ func BenchmarkWorstObjects(b *testing.B) {
 			return given{aCleanup(fmt.Sprint("team-", i, "/c"), spec(i)), aFailedPod(fmt.Sprint("team-", i, "/x"), 2*time.Hour)}
 		})
 	}
-	empty := given{anEmptyPolicy("p", "empty: {ignorePods: {matchExpressions: [{key: app, operator: Exists}]}}")}
+	empty := given{anEmptyPolicy("empty: {ignorePods: {matchExpressions: [{key: app, operator: Exists}]}}")}
 	const nowhere = "nodeSelector: {pool: gone}"
 	ordinary := benchFleet{nodes: nodes, podsPerNode: 28}.build()
 	for _, row := range []struct {

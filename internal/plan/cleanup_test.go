@@ -25,23 +25,24 @@ func (rows outcomeRows) checkPods(t *testing.T) {
 }
 
 func TestOnePolicyOwnsAFinishedPod(t *testing.T) {
-	x := given{aNamespace("shop", labelledWith("tier: dev")), aFailedPod("x", 2*time.Hour), aCleanup("c")}
+	x := given{theShop(labelledWith("tier: dev")), aFailedPod("x", 2*time.Hour), aCleanup("c")}
 	outcomeRows{
-		"a namespaced one first":         {x.and(aCleanup("shop/n", "ttlAfterFinished: 1m")), "shop/n[x:goes]"},
-		"even with no TTL":               {x.and(aCleanup("shop/n", withoutTTL)), "shop/n[x:exempt]"},
-		"never another namespace's":      {x.and(aCleanup("other/n")), "c[x:goes]"},
-		"then the longest TTL":           {x.and(aCleanup("z", "ttlAfterFinished: 1d")), "z[x:later]"},
-		"no TTL ranks last":              {x.and(aCleanup("a", withoutTTL)), "c[x:goes]"},
-		"then the first name":            {x.and(aCleanup("a")), "a[x:goes]"},
-		"an unreadable TTL holds":        {x.and(aCleanup("z", "ttlAfterFinished: 200000d")), "z[x:later]"},
-		"an invalid owner holds":         {x.and(aCleanup("shop/n", "windows: [gone]")), "shop/n[x:PolicyInvalid]"},
-		"a dry run only reports":         {x.and(aCleanup("shop/n", "dryRun: true")), "c[x:goes] shop/n[x:DryRun]"},
-		"idle is owned separately":       {x.and(aCleanup("shop/n", withoutTTL, "idle: {after: 1h}"), aKernel("k", 2*time.Hour)), "c[x:goes] shop/n[k:goes]"},
-		"one that does not match":        {x.and(aCleanup("shop/n", "podSelector: {matchLabels: {app: db}}")), "c[x:goes]"},
-		"namespaceSelector":              {x.and(aCleanup("c", "namespaceSelector: {matchLabels: {tier: dev}}"), aFailedPod("other/y", 2*time.Hour)), "c[x:goes]"},
-		"a namespace that is not seen":   {x[1:].and(aCleanup("c", "namespaceSelector: {matchExpressions: [{key: prod, operator: DoesNotExist}]}")), ""},
-		"a pause names it by namespace":  {x.and(aCleanup("shop/c"), aPause("wrong", "policies: [c]"), aPause("right", "policies: [shop/c]")), "shop/c[x:Paused]"},
-		"a pause of nodes does not hold": {x.and(aPause("x", "targets: [Nodes]")), "c[x:goes]"},
+		"a namespaced one first":               {x.and(aCleanup("shop/n", "ttlAfterFinished: 1m")), "shop/n[x:goes]"},
+		"even with no TTL":                     {x.and(aCleanup("shop/n", withoutTTL)), "shop/n[x:exempt]"},
+		"never another namespace's":            {x.and(aCleanup("other/n")), "c[x:goes]"},
+		"then the longest TTL":                 {x.and(aCleanup("z", "ttlAfterFinished: 1d")), "z[x:later]"},
+		"no TTL ranks last":                    {x.and(aCleanup("a", withoutTTL)), "c[x:goes]"},
+		"then the first name":                  {x.and(aCleanup("a")), "a[x:goes]"},
+		"an unreadable TTL holds":              {x.and(aCleanup("z", "ttlAfterFinished: 200000d")), "z[x:later]"},
+		"an invalid owner holds":               {x.and(aCleanup("shop/n", "windows: [gone]")), "shop/n[x:PolicyInvalid]"},
+		"so does a partly unreadable selector": {x.and(aCleanup("shop/n", `podSelector: {matchLabels: {app: web, "a b": c}}`)), "shop/n[x:PolicyInvalid]"},
+		"a dry run only reports":               {x.and(aCleanup("shop/n", "dryRun: true")), "c[x:goes] shop/n[x:DryRun]"},
+		"idle is owned separately":             {x.and(aCleanup("shop/n", withoutTTL, "idle: {after: 1h}"), aKernel("k", 2*time.Hour)), "c[x:goes] shop/n[k:goes]"},
+		"one that does not match":              {x.and(aCleanup("shop/n", "podSelector: {matchLabels: {app: db}}")), "c[x:goes]"},
+		"namespaceSelector":                    {x.and(aCleanup("c", "namespaceSelector: {matchLabels: {tier: dev}}"), aFailedPod("other/y", 2*time.Hour)), "c[x:goes]"},
+		"a namespace that is not seen":         {x[1:].and(aCleanup("c", "namespaceSelector: {matchExpressions: [{key: prod, operator: DoesNotExist}]}")), ""},
+		"a pause names it by namespace":        {x.and(aCleanup("shop/c"), aPause("wrong", "policies: [c]"), aPause("right", "policies: [shop/c]")), "shop/c[x:Paused]"},
+		"a pause of nodes does not hold":       {x.and(aPause("x", "targets: [Nodes]")), "c[x:goes]"},
 	}.checkPods(t)
 }
 
@@ -83,14 +84,15 @@ func TestWhichFinishedPodsAreDue(t *testing.T) {
 func TestWhichRunningPodsAreIdle(t *testing.T) {
 	idle := given{aCleanup("c", "idle: {after: 1h}")}
 	outcomeRows{
-		"by its heartbeat":        {idle.and(aKernel("busy", 59*time.Minute), aKernel("idle", time.Hour)), "c[busy:later idle:goes]"},
-		"never with no signal":    {idle.and(aPod("x", "a", isOwnerless)), "c[x:exempt]"},
-		"not before it has run":   {idle.and(aKernel("x", 9*time.Hour, "status: {startTime: "+stampAgo(time.Minute)+"}")), "c[x:later]"},
-		"never with an owner":     {idle.and(aKernel("x", 9*time.Hour, controlledBy("StatefulSet", "s"))), ""},
-		"never while Pending":     {idle.and(aKernel("x", 9*time.Hour, "status: {phase: Pending}")), ""},
-		"never with keep":         {idle.and(aKernel("x", 9*time.Hour, isKept)), "c[x:exempt]"},
-		"never with a finalizer":  {idle.and(aKernel("x", 9*time.Hour, "metadata: {finalizers: [a/b]}")), "c[x:Finalizer]"},
-		"the most patient policy": {idle.and(aKernel("x", 2*time.Hour), aCleanup("z", "idle: {after: 3h}")), "z[x:later]"},
+		"by its heartbeat":                     {idle.and(aKernel("busy", 59*time.Minute), aKernel("idle", time.Hour)), "c[busy:later idle:goes]"},
+		"never with no signal":                 {idle.and(aPod("x", "a", isOwnerless)), "c[x:exempt]"},
+		"not before it has run":                {idle.and(aKernel("x", 9*time.Hour, "status: {startTime: "+stampAgo(time.Minute)+"}")), "c[x:later]"},
+		"never with an owner":                  {idle.and(aKernel("x", 9*time.Hour, controlledBy("StatefulSet", "s"))), ""},
+		"never while Pending":                  {idle.and(aKernel("x", 9*time.Hour, "status: {phase: Pending}")), ""},
+		"never with keep":                      {idle.and(aKernel("x", 9*time.Hour, isKept)), "c[x:exempt]"},
+		"never with a finalizer":               {idle.and(aKernel("x", 9*time.Hour, "metadata: {finalizers: [a/b]}")), "c[x:Finalizer]"},
+		"never with an unreadable team window": {idle.and(aKernel("x", 9*time.Hour, annotatedWith(`ebbtide.dev/window: ""`))), "c[x:UnreadableAnnotation]"},
+		"the most patient policy":              {idle.and(aKernel("x", 2*time.Hour), aCleanup("z", "idle: {after: 3h}")), "z[x:later]"},
 	}.checkPods(t)
 }
 

@@ -39,30 +39,33 @@ func TestOneOwnerAndEveryCap(t *testing.T) {
 	two := dueNodes(2).and(aPolicy("p", "budget: {maxConcurrent: 2}"))
 	one := dueNodes(1).and(aPolicy("p"))
 	night := aDailyWindow("night", 22, "2h")
+	const partlyReadable = `allNodes: false, nodeSelector: {matchLabels: {"a b": c, pool: `
 	outcomeRows{
-		"Never holds by priority":                  {one.and(aPolicy("z", "priority: 1, expireAfter: Never")), ""},
-		"then by name":                             {one.and(aPolicy("a", "expireAfter: Never")), ""},
-		"a later name does not own":                {one.and(aPolicy("z", "expireAfter: Never")), "n0:starts"},
-		"an unreadable age owns":                   {one.and(aPolicy("a", "expireAfter: 200000d")), ""},
-		"an invalid owner holds":                   {one.and(aPolicy("a", "windows: [gone]")), "n0:PolicyInvalid"},
-		"an invalid policy that owns nothing":      {one.and(aPolicy("z", "windows: [gone]")), "n0:starts"},
-		"only the owner's windows and gates count": {one.and(aPolicy("z", "windows: [night]", withGate), night), "n0:starts"},
-		"every matching budget counts":             {two.and(aPolicy("z")), "n0:starts n1:MaxConcurrent"},
-		"an unreadable budget holds":               {one.and(aPolicy("z", "budget: {maxConcurrent: lots}")), "n0:PolicyInvalid"},
-		"a cap limits":                             {two.and(aCap("cap", "budget: {maxConcurrent: 1}")), "n0:starts n1:MaxConcurrent"},
-		"a cap has no defaults":                    {two.and(aCap("cap", "budget: {cooldown: 1m}")), "n0:starts n1:starts"},
-		"a cap owns nothing":                       {one.and(aCap("cap", "priority: 9")), "n0:starts"},
-		"a cap's allow does not bind":              {one.and(aCap("cap", "windows: [night]"), night), "n0:starts"},
-		"a cap's deny binds":                       {one.and(aCap("cap", "windows: [freeze]"), aFreeze("freeze")), "n0:WindowClosed"},
-		"a cap's missing window holds":             {one.and(aCap("cap", "windows: [gone]")), "n0:PolicyInvalid"},
-		"a cap's gate binds":                       {one.and(aCap("cap", withGate)), "n0:Gate"},
-		"a dry run owns nothing":                   {one.and(aPolicy("a", "dryRun: true, expireAfter: Never")), "n0:starts"},
-		"a dry run limits nothing":                 {one.and(aCap("cap", "dryRun: true, budget: {maxConcurrent: 0}, windows: [gone]")), "n0:starts"},
-		"a pause of this policy":                   {one.and(aPause("x", "policies: [p]")), "n0:Paused"},
-		"a pause of another policy":                {one.and(aPause("x", "policies: [other]")), "n0:starts"},
-		"a pause of pods":                          {one.and(aPause("x", "targets: [Pods]")), "n0:starts"},
-		"a pause that has just ended":              {one.and(aPause("x", "until: "+stampAgo(0))), "n0:starts"},
-		"every reason is given":                    {one.and(aPause("x"), aPause("y"), aPolicy("p", "windows: [night]"), night, aPod("x", "n0", isOwnerless)), "n0:Paused+Paused+WindowClosed+BarePod"},
+		"Never holds by priority":                                  {one.and(aPolicy("z", "priority: 1, expireAfter: Never")), ""},
+		"then by name":                                             {one.and(aPolicy("a", "expireAfter: Never")), ""},
+		"a later name does not own":                                {one.and(aPolicy("z", "expireAfter: Never")), "n0:starts"},
+		"an unreadable age owns":                                   {one.and(aPolicy("a", "expireAfter: 200000d")), ""},
+		"an invalid owner holds":                                   {one.and(aPolicy("a", "windows: [gone]")), "n0:PolicyInvalid"},
+		"an invalid policy that owns nothing":                      {one.and(aPolicy("z", "windows: [gone]")), "n0:starts"},
+		"only the owner's windows and gates count":                 {one.and(aPolicy("z", "windows: [night]", withGate), night), "n0:starts"},
+		"every matching budget counts":                             {two.and(aPolicy("z")), "n0:starts n1:MaxConcurrent"},
+		"an unreadable budget holds":                               {one.and(aPolicy("z", "budget: {maxConcurrent: lots}")), "n0:PolicyInvalid"},
+		"a partly unreadable selector holds what the rest selects": {one.and(aCap("cap", partlyReadable+"general}}")), "n0:PolicyInvalid"},
+		"and nothing else":                                         {one.and(aCap("cap", partlyReadable+"gpu}}")), "n0:starts"},
+		"a cap limits":                                             {two.and(aCap("cap", "budget: {maxConcurrent: 1}")), "n0:starts n1:MaxConcurrent"},
+		"a cap has no defaults":                                    {two.and(aCap("cap", "budget: {cooldown: 1m}")), "n0:starts n1:starts"},
+		"a cap owns nothing":                                       {one.and(aCap("cap", "priority: 9")), "n0:starts"},
+		"a cap's allow does not bind":                              {one.and(aCap("cap", "windows: [night]"), night), "n0:starts"},
+		"a cap's deny binds":                                       {one.and(aCap("cap", "windows: [freeze]"), aFreeze("freeze")), "n0:WindowClosed"},
+		"a cap's missing window holds":                             {one.and(aCap("cap", "windows: [gone]")), "n0:PolicyInvalid"},
+		"a cap's gate binds":                                       {one.and(aCap("cap", withGate)), "n0:Gate"},
+		"a dry run owns nothing":                                   {one.and(aPolicy("a", "dryRun: true, expireAfter: Never")), "n0:starts"},
+		"a dry run limits nothing":                                 {one.and(aCap("cap", "dryRun: true, budget: {maxConcurrent: 0}, windows: [gone]")), "n0:starts"},
+		"a pause of this policy":                                   {one.and(aPause("x", "policies: [p]")), "n0:Paused"},
+		"a pause of another policy":                                {one.and(aPause("x", "policies: [other]")), "n0:starts"},
+		"a pause of pods":                                          {one.and(aPause("x", "targets: [Pods]")), "n0:starts"},
+		"a pause that has just ended":                              {one.and(aPause("x", "until: "+stampAgo(0))), "n0:starts"},
+		"every reason is given":                                    {one.and(aPause("x"), aPause("y"), aPolicy("p", "windows: [night]"), night, aPod("x", "n0", isOwnerless)), "n0:Paused+Paused+WindowClosed+BarePod"},
 	}.check(t)
 }
 
@@ -132,6 +135,12 @@ func TestHowManyStart(t *testing.T) {
 			t.Errorf("%s: want %d to start, got %s", name, row.want, outcomeOf(p))
 		}
 	}
+}
+
+func TestTheLedgerNeverOutgrowsItsLimit(t *testing.T) {
+	book := aLedger()
+	book.Grants = make([]ledger.Grant, ledger.MaxGrants-1)
+	outcomeRows{"room for one": {dueNodes(2).and(book, aPolicy("p", "budget: {maxConcurrent: 100%}")), "n0:starts n1:MaxConcurrent"}}.check(t)
 }
 
 func TestAGrantChargesEveryPolicyAndLeavesTheSnapshotAlone(t *testing.T) {
@@ -234,12 +243,13 @@ func TestHardExpirySetsAsideOnlyWhatItLists(t *testing.T) {
 			aPod("web-0", "a", isProtected), aPod("job", "a", controlledBy("Job", "j")), aPod("bare", "a", isOwnerless)), "a:starts"},
 		"a PDB, only with time for drain.timeout":       {hard("PodDisruptionBudgets", "windows: [w]").and(aDailyWindow("w", 10, "34m"), aPod("x", "a"), aPDB("web", 0)), "a:WindowTooShort"},
 		"nothing for a policy that owns only emptiness": {hard(all, nightly, "empty: {after: 1m}").and(aPolicy("hold", "priority: 1, expireAfter: Never")), "a:WindowClosed"},
-		"never a deny":                    {hard(all, "windows: [night, freeze]").and(aFreeze("freeze")), "a:WindowClosed"},
-		"never a team's deny":             {hard(all).and(aFreeze("team"), aPod("x", "a", inTeamWindow)), "a:TeamWindow"},
-		"never a missing window":          {hard(all, "windows: [gone]"), "a:PolicyInvalid"},
-		"never a pause":                   {hard(all).and(aPause("x")), "a:Paused"},
-		"never a gate":                    {hard(all, withGate), "a:Gate"},
-		"never the last opening's budget": {hard(all, nightly, "budget: {maxConcurrent: 2, maxPerWindow: 1}").and(aNode("b", 45)), "a:starts b:MaxPerWindow"},
+		"never an unreadable team window":               {hard(all).and(aPod("x", "a", annotatedWith(`ebbtide.dev/window: ""`))), "a:UnreadableAnnotation"},
+		"never a deny":                                  {hard(all, "windows: [night, freeze]").and(aFreeze("freeze")), "a:WindowClosed"},
+		"never a team's deny":                           {hard(all).and(aFreeze("team"), aPod("x", "a", inTeamWindow)), "a:TeamWindow"},
+		"never a missing window":                        {hard(all, "windows: [gone]"), "a:PolicyInvalid"},
+		"never a pause":                                 {hard(all).and(aPause("x")), "a:Paused"},
+		"never a gate":                                  {hard(all, withGate), "a:Gate"},
+		"never the last opening's budget":               {hard(all, nightly, "budget: {maxConcurrent: 2, maxPerWindow: 1}").and(aNode("b", 45)), "a:starts b:MaxPerWindow"},
 	}.check(t)
 }
 

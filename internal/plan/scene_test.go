@@ -117,8 +117,8 @@ func aDeployment(spec string) given {
 	}
 }
 
-func aNamespace(name string, layers ...string) *corev1.Namespace {
-	return overlaid(&corev1.Namespace{}, name, layers...)
+func theShop(layers ...string) *corev1.Namespace {
+	return overlaid(&corev1.Namespace{}, "shop", layers...)
 }
 
 // aPolicy rotates nodes of 30 days at any time, unless the specs say otherwise.
@@ -126,8 +126,8 @@ func aPolicy(name string, specs ...string) *v1alpha1.NodeRotationPolicy {
 	return aCap(name, append([]string{"windows: [always], expireAfter: 30d, retire: {method: DeleteNode}"}, specs...)...)
 }
 
-func anEmptyPolicy(name string, specs ...string) *v1alpha1.NodeRotationPolicy {
-	return aPolicy(name, append([]string{`expireAfter: "", empty: {after: 10m}, budget: {maxConcurrent: 9}`}, specs...)...)
+func anEmptyPolicy(specs ...string) *v1alpha1.NodeRotationPolicy {
+	return aPolicy("p", append([]string{`expireAfter: "", empty: {after: 10m}, budget: {maxConcurrent: 9}`}, specs...)...)
 }
 
 func aCap(name string, specs ...string) *v1alpha1.NodeRotationPolicy {

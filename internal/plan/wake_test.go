@@ -60,9 +60,11 @@ func TestAnswerHoldsUntilWakeAt(t *testing.T) {
 	}
 	for name, scene := range map[string]given{
 		"a deny that outlasts the opening": office.and(aNode("a", 40), aWindow("w", "allow: ["+dailyAt(9, "7h")+"], deny: ["+dailyAt(15, "2h")+"]")),
-		"deadlines":                        office.and(claims...),
-		"a node that never joins":          office.and(aNode("a", 40), aNode("b", 0, isJoining)),
-		"a protection that runs out":       office.and(aNode("a", 40), aPod("y", "a", annotatedWith("karpenter.sh/do-not-disrupt: 50h"))),
+		"an opening that begins under a deny": office.and(aNode("a", 40), aWindow("w", "allow: ["+dailyAt(9, "7h")+"], deny: ["+dailyAt(8, "3h")+"]"),
+			aPolicy("p", "windows: [w], budget: {maxPerWindow: 2}"), aLedger(`accounts: {"nodes:p": `+spentToday+"}")),
+		"deadlines":                  office.and(claims...),
+		"a node that never joins":    office.and(aNode("a", 40), aNode("b", 0, isJoining)),
+		"a protection that runs out": office.and(aNode("a", 40), aPod("y", "a", annotatedWith("karpenter.sh/do-not-disrupt: 50h"))),
 		"back-to-back openings, part spent": office.and(aNode("a", 1), aDailyWindow("w", 16, "24h"), aPolicy("p", "windows: [w], budget: {maxConcurrent: 9, maxPerWindow: 3}"),
 			aLedger(`accounts: {"nodes:p": `+spentToday+"}")),
 	} {

@@ -87,12 +87,12 @@ func TestAnUnreadableAnnotationHoldsOnlyItsOwnKindOfWork(t *testing.T) {
 		object := &corev1.Pod{}
 		object.Annotations = map[string]string{row.key: row.value}
 		p := NewPod(object, at("10:00:00"))
-		said, other := p.Unreadable, p.UnreadableCleanup
+		said, other := p.Unreadable+p.UnreadableWindow, p.UnreadableCleanup
 		if row.cleanup {
 			said, other = other, said
 		}
 		if !strings.Contains(said, row.key) || len(said) > 200 || other != "" {
-			t.Errorf("%s: about rotation %.200q, about clean-up %.200q", row.key, p.Unreadable, p.UnreadableCleanup)
+			t.Errorf("%s: for its own kind %.200q, for the other %.200q", row.key, said, other)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func randomObject(t *testing.T, r *rand.Rand) policy.Object {
 	case 2:
 		return from(t, &corev1.PersistentVolume{}, fmt.Sprintf("metadata: {name: %s}, spec: {claimRef: {name: %[1]s%s}}, status: {phase: %s}", name, pick("1", "2"), pick("Bound", "Released")))
 	case 3, 4:
-		return from(t, &policyv1.PodDisruptionBudget{}, namespaced, "spec: {selector: "+pick("null", "{}", "{matchLabels: {app: web}}",
+		return from(t, &policyv1.PodDisruptionBudget{}, namespaced, "status: {disruptionsAllowed: "+pick("0", "1")+"}", "spec: {selector: "+pick("null", "{}", "{matchLabels: {app: web}}",
 			`{matchLabels: {app: web, tier: ""}}`, "{matchExpressions: [{key: app, operator: NotIn, values: [web]}]}")+"}")
 	}
 	return from(t, &corev1.Pod{}, namespaced,
@@ -44,10 +44,11 @@ func randomObject(t *testing.T, r *rand.Rand) policy.Object {
 // indexes prints every index, so that a stale entry shows as well as a missing one.
 func indexes(s *Snapshot) string {
 	lines := []string{fmt.Sprint(s.ready, s.Volumes, s.claimOf, slices.Sorted(maps.Keys(s.Nodes)))}
-	for name, h := range s.hosts {
+	for name := range s.hosts {
 		lines = append(lines, "host "+name)
-		for _, p := range h.pods {
-			lines = append(lines, fmt.Sprint("host ", name, " has ", p.Key(), p.UID, p == s.Pod(p.Namespace, p.Name)))
+		pods, shapes := s.ShapesOn(name)
+		for i, p := range pods {
+			lines = append(lines, fmt.Sprint("host ", name, " has ", p.Key(), p.UID, p == s.Pod(p.Namespace, p.Name), p.Shape == shapes[i]))
 		}
 	}
 	for ns := range s.Namespaces() {
@@ -62,12 +63,12 @@ func checkPDBs(t *testing.T, s *Snapshot, live map[string]policy.Object) {
 		for pod := range ns.Pods() {
 			var got, want []string
 			for _, pdb := range s.PDBs(pod.Shape) {
-				got = append(got, pdb.Name)
+				got = append(got, fmt.Sprint(pdb.Name, pdb.Allowed))
 			}
 			for _, object := range live {
 				if pdb, ok := object.(*policyv1.PodDisruptionBudget); ok && pdb.Namespace == ns.Name {
 					if selector, _ := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); selector.Matches(labels.Set(pod.Labels.Unpack())) {
-						want = append(want, pdb.Name)
+						want = append(want, fmt.Sprint(pdb.Name, pdb.Status.DisruptionsAllowed))
 					}
 				}
 			}
