@@ -63,12 +63,17 @@ func Add(mgr manager.Manager, options Options) error {
 	if err := store.AddToScheme(mgr.GetScheme()); err != nil {
 		return err
 	}
-	c, err := client.NewWithWatch(guard.WithoutRetries(mgr.GetConfig()), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	config := guard.WithoutRetries(mgr.GetConfig())
+	c, err := client.NewWithWatch(config, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	slim, err := store.Slim(c, config)
 	if err != nil {
 		return err
 	}
 	now := clock.RealClock{}
-	cache := &store.Store{Client: c, Namespace: options.Namespace, Clock: now}
+	cache := &store.Store{Client: slim, Namespace: options.Namespace, Clock: now}
 	s := &shared{
 		client: c, store: cache, clock: now,
 		guard:    &guard.Guard{Reader: c, Clock: now},

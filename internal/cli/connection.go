@@ -81,7 +81,11 @@ func (c *connection) client() (client.WithWatch, error) {
 	if config.Timeout == 0 {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &impatient{next: next} })
 	}
-	c.connected, err = client.NewWithWatch(config, client.Options{Scheme: store.Scheme()})
+	whole, err := client.NewWithWatch(config, client.Options{Scheme: store.Scheme()})
+	if err != nil {
+		return nil, err
+	}
+	c.connected, err = store.Slim(whole, config)
 	return c.connected, err
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,6 +70,10 @@ func (o *runOptions) run(ctx context.Context, e *env) error {
 	config.Timeout = 0 // It would cut every watch.
 	o.controllers.Namespace = e.namespace()
 
+	// The heap is mostly long-lived records, so collecting more often saves much memory for little CPU.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(60)
+	}
 	logger := zap.New(zap.UseFlagOptions(&o.logging), zap.WriteTo(e.errOut))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)

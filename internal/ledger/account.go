@@ -55,7 +55,9 @@ func (a Account) NextReset(calendar *schedule.Calendar, now time.Time) time.Time
 		return spend.OpeningEnd.Time
 	}
 	const daySeconds = 24 * 60 * 60
-	after := func(seconds int) time.Time { return now.Truncate(time.Second).Add(time.Duration(seconds) * time.Second) }
+	after := func(seconds int) time.Time {
+		return now.Truncate(time.Second).Add(time.Duration(seconds) * time.Second)
+	}
 	return after(sort.Search(daySeconds, func(seconds int) bool { return a.Current(calendar, after(seconds)) == nil }))
 }
 

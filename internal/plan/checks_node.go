@@ -126,7 +126,10 @@ func anotherZoneIsInFlight(_ *pass, v *Verdict) (blockers []Blocker) {
 
 // ownHoursAreClosed makes the checks of time that depend on the node's pods.
 func ownHoursAreClosed(p *pass, v *Verdict) []Blocker {
-	return slices.Concat(teamWindowIsClosed(p, v), noTimeToForce(p, v))
+	if closed := teamWindowIsClosed(p, v); len(closed) > 0 {
+		return closed
+	}
+	return noTimeToForce(p, v)
 }
 
 // noTimeToForce holds a node whose drain would be rolled back before hardExpiry may delete its pods.
@@ -139,7 +142,7 @@ func noTimeToForce(p *pass, v *Verdict) []Blocker {
 		return nil
 	}
 	h.need += v.Policy.Drain.Timeout
-	blockers := p.outsideHours(h)
+	blockers := slices.Concat(p.outsideHours(h), p.outsideTeamHours(h, v.teams))
 	for i := range blockers {
 		blockers[i].Cause += " with drain.timeout, which must pass before a PDB is overridden"
 	}

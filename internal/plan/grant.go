@@ -75,7 +75,7 @@ func (p *pass) readyTarget(v *Verdict) int32 {
 	for i := range p.book.Grants {
 		g := &p.book.Grants[i]
 		empty := g.Trigger == string(v1alpha1.TriggerEmpty)
-		if !g.HasSlot() || g.Policy != v.Policy.Name && !(empty && slices.Contains(g.Charged, v.Policy.Name)) {
+		if counts := g.Policy == v.Policy.Name || empty && slices.Contains(g.Charged, v.Policy.Name); !counts || !g.HasSlot() {
 			continue
 		}
 		present := Present(p.s, g)

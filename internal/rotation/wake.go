@@ -36,6 +36,9 @@ func Concerned(s *snapshot.Snapshot, change snapshot.Change) (names []string) {
 	if change.Rotation != "" {
 		names = append(names, change.Rotation)
 	}
+	if change.Kind == snapshot.LedgerChanged {
+		names = append(names, s.NewGrants...)
+	}
 	for i := range s.Ledger.Grants {
 		g := &s.Ledger.Grants[i]
 		var status v1alpha1.NodeRotationStatus

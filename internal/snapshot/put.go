@@ -91,6 +91,12 @@ func (s *Snapshot) Put(object policy.Object, now time.Time) Change {
 		s.Rotations[o.Name] = o
 		return Change{Kind: RotationChanged, Rotation: o.Name}
 	case *ledger.Ledger:
+		s.NewGrants = nil
+		for _, g := range o.Grants {
+			if s.Ledger.Grant(g.Rotation) == nil {
+				s.NewGrants = append(s.NewGrants, g.Rotation)
+			}
+		}
 		s.Ledger = o
 		return Change{Kind: LedgerChanged}
 	default:

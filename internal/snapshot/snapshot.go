@@ -25,7 +25,9 @@ type Snapshot struct {
 	Nodes     map[string]*Node
 	Rotations map[string]*v1alpha1.NodeRotation
 	// Ledger is empty, and not Ready, if there is none.
-	Ledger      *ledger.Ledger
+	Ledger *ledger.Ledger
+	// NewGrants are the rotations whose grants came with that Ledger. Changes before it did not wake them.
+	NewGrants   []string
 	Workloads   map[types.UID]Workload
 	Volumes     map[types.NamespacedName]Volume // by claim
 	Attachments map[string]Attachment

@@ -212,7 +212,7 @@ func (f *feed) watch(ctx context.Context, version string) error {
 	}
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
-		object, ok := event.Object.(client.Object)
+		object, ok := unwrap(event.Object).(client.Object)
 		if event.Type == watch.Error || !ok {
 			return apierrors.FromObject(event.Object)
 		}

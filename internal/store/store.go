@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,16 +88,13 @@ func (s *Store) Run(ctx context.Context) error {
 		}
 	}
 	// Whether an optional kind is wanted is known only once the others are in.
-	for _, stage := range [][]*feed{required, s.optional} {
-		for _, f := range stage {
-			group.Go(func() error { return f.run(ctx) })
-		}
-		for _, f := range stage {
-			select {
-			case <-f.listed:
-			case <-ctx.Done():
-				return group.Wait()
-			}
+	// One kind at a time also keeps only one page in memory.
+	for _, f := range slices.Concat(required, s.optional) {
+		group.Go(func() error { return f.run(ctx) })
+		select {
+		case <-f.listed:
+		case <-ctx.Done():
+			return group.Wait()
 		}
 	}
 	s.live.Store(true)

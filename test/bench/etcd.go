@@ -28,29 +28,16 @@ type etcdPut struct {
 	} `json:"requestPut"`
 }
 
-// put writes objects straight to etcd, in the API server's own format. That is ten times faster than
+// put writes objects straight to etcd, in the API server's own format. That is far faster than
 // two requests for each, and lets them be old.
 func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error {
-	scheme := b.cluster.Client.Scheme()
-	codec := protobuf.NewSerializer(scheme, scheme)
 	var batch []etcdPut
 	count := 0
 	for object := range objects {
-		kind, err := apiutil.GVKForObject(object, scheme)
+		op, err := b.encode(object)
 		if err != nil {
 			return err
 		}
-		object.GetObjectKind().SetGroupVersionKind(kind)
-		var value bytes.Buffer
-		if err := codec.Encode(object, &value); err != nil {
-			return err
-		}
-		folder := strings.ToLower(kind.Kind) + "s"
-		if kind.Kind == "Node" {
-			folder = "minions"
-		}
-		var op etcdPut
-		op.Put.Key, op.Put.Value = []byte(path.Join("/registry", folder, object.GetNamespace(), object.GetName())), value.Bytes()
 		if batch = append(batch, op); len(batch) == txnSize {
 			if err := b.commit(ctx, batch); err != nil {
 				return err
@@ -64,6 +51,23 @@ func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error 
 	err := b.commit(ctx, batch)
 	b.catchUp(ctx)
 	return err
+}
+
+func (b *bench) encode(object client.Object) (op etcdPut, err error) {
+	scheme := b.cluster.Client.Scheme()
+	kind, err := apiutil.GVKForObject(object, scheme)
+	if err != nil {
+		return op, err
+	}
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	folder := strings.ToLower(kind.Kind) + "s"
+	if kind.Kind == "Node" {
+		folder = "minions"
+	}
+	var value bytes.Buffer
+	err = protobuf.NewSerializer(scheme, scheme).Encode(object, &value)
+	op.Put.Key, op.Put.Value = []byte(path.Join("/registry", folder, object.GetNamespace(), object.GetName())), value.Bytes()
+	return op, err
 }
 
 func (b *bench) commit(ctx context.Context, batch []etcdPut) error {

@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"text/tabwriter"
 	"time"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // scale is the size of a run.
@@ -31,6 +34,7 @@ func main() {
 	stock := flag.String("stock-cache", "", "run only the baseline cache, against this kubeconfig")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
+	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
 	if size, ok := scales[*name]; *stock != "" {

@@ -74,10 +74,6 @@ func replicaSetOf(app int) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: appName(app) + "-6d4cf56db6", UID: types.UID(fmt.Sprintf("00000000-0000-4000-8000-%012d", app)), Controller: new(true)}
 }
 
-func runningPodKey(i int) client.ObjectKey {
-	return client.ObjectKey{Namespace: namespaceOf(i / replicas), Name: fmt.Sprintf("%s-%05d", replicaSetOf(i/replicas).Name, i%replicas)}
-}
-
 // nodes are all between 40 and 41 days old.
 func (p *patterns) nodes(from, to int) iter.Seq[client.Object] {
 	return func(yield func(client.Object) bool) {
@@ -103,13 +99,20 @@ func (p *patterns) newPod(app int, name, node string) *corev1.Pod {
 	return pod
 }
 
+func (p *patterns) runningPod(size scale, i int) *corev1.Pod {
+	app := i / replicas
+	pod := p.newPod(app, fmt.Sprintf("%s-%05d", replicaSetOf(app).Name, i%replicas), nodeName(i%size.nodes))
+	pod.UID = types.UID(fmt.Sprintf("00000000-0000-4000-9000-%012d", i))
+	return pod
+}
+
 // services gives a Deployment, its ReplicaSet, a PDB and their pods for each twenty running pods.
 func (p *patterns) services(size scale) iter.Seq[client.Object] {
 	return func(yield func(client.Object) bool) {
 		for app := range size.running / replicas {
 			objects := p.owners(app)
 			for i := app * replicas; i < (app+1)*replicas; i++ {
-				objects = append(objects, p.newPod(app, runningPodKey(i).Name, nodeName(i%size.nodes)))
+				objects = append(objects, p.runningPod(size, i))
 			}
 			for _, object := range objects {
 				if !yield(object) {

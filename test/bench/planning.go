@@ -35,9 +35,11 @@ func (b *bench) fill(size scale, now time.Time) *snapshot.Snapshot {
 	return s
 }
 
-func median(runs int, work func()) time.Duration {
+// median times work, each time after prepare.
+func median(runs int, prepare, work func()) time.Duration {
 	times := make([]time.Duration, runs)
 	for i := range times {
+		prepare()
 		began := time.Now()
 		work()
 		times[i] = time.Since(began)
@@ -50,14 +52,28 @@ func (b *bench) planning(context.Context) error {
 	defer debug.FreeOSMemory()
 	now := time.Now()
 	tenth := b.fill(scale{nodes: b.nodes / 10, running: b.running / 10, evicted: b.evicted / 10}, now)
-	small := median(41, func() { plan.Nodes(tenth, now) })
 	whole := b.fill(b.scale, now)
-	large := median(41, func() { plan.Nodes(whole, now) })
-	ratio := large.Seconds() / small.Seconds()
-	b.add(figure{"One planning pass, all nodes due", fmt.Sprintf("%.1f ms (%.1fx)", large.Seconds()*1000, ratio),
-		fmt.Sprintf("a tenth of the size %.2f ms", small.Seconds()*1000), "under 100 ms, at most 12x", large < 100*time.Millisecond && ratio <= 12})
+	// In the controller seconds go by between passes, and other work takes the CPU's caches. Back to back,
+	// only the small cluster fits in them. Both are shown.
+	ballast := make([]byte, 512<<20)
+	evictCaches := func() {
+		for i := 0; i < len(ballast); i += 64 {
+			ballast[i]++
+		}
+	}
+	var large time.Duration
+	for _, mode := range []struct {
+		name    string
+		prepare func()
+	}{{"cold", evictCaches}, {"back to back", func() {}}} {
+		small := median(41, mode.prepare, func() { plan.Nodes(tenth, now) })
+		large = median(41, mode.prepare, func() { plan.Nodes(whole, now) })
+		ratio := large.Seconds() / small.Seconds()
+		b.add(figure{"One planning pass, all nodes due, " + mode.name, fmt.Sprintf("%.1f ms (%.1fx)", large.Seconds()*1000, ratio),
+			fmt.Sprintf("a tenth of the size %.2f ms", small.Seconds()*1000), "under 100 ms, at most 12x", large < 100*time.Millisecond && ratio <= 12})
+	}
 
-	took := median(3, func() { forecast.Build(whole, forecast.Options{Now: now, Horizon: 30 * 24 * time.Hour}) })
+	took := median(3, func() {}, func() { forecast.Build(whole, forecast.Options{Now: now, Horizon: 30 * 24 * time.Hour}) })
 	b.add(figure{"Forecast of 30 days", fmt.Sprintf("%.2f s", took.Seconds()), fmt.Sprintf("%.0f planning passes", took.Seconds()/large.Seconds()), "under 5 s", took < 5*time.Second})
 	return nil
 }

@@ -7,15 +7,10 @@ import (
 	"log"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/test/cluster"
 )
@@ -94,7 +89,9 @@ func (b *bench) underChurn(ctx context.Context, stock *cluster.Process) error {
 	}
 	ours, theirs, err := sample()
 	elapsed := time.Since(began)
-	share := func(d time.Duration) string { return fmt.Sprintf("%.1f%% of a core", 100*d.Seconds()/elapsed.Seconds()) }
+	share := func(d time.Duration) string {
+		return fmt.Sprintf("%.1f%% of a core", 100*d.Seconds()/elapsed.Seconds())
+	}
 	ours, theirs = ours-oursBefore, theirs-theirsBefore
 	b.add(figure{fmt.Sprintf("CPU under %.0f pod updates a second", float64(updates)/elapsed.Seconds()),
 		fmt.Sprintf("%s (%.2fx)", share(ours), ours.Seconds()/theirs.Seconds()), "stock cache " + share(theirs), "at most 1x", ours <= theirs})
@@ -102,26 +99,18 @@ func (b *bench) underChurn(ctx context.Context, stock *cluster.Process) error {
 }
 
 // update makes pods unready, one after another. Each such update changes Ebbtide's record and wakes its planner.
-func (b *bench) update(ctx context.Context) (int64, error) {
-	patch := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"replace","path":"/status/conditions/0/status","value":"False"}]`))
+func (b *bench) update(ctx context.Context) (count int, err error) {
 	limiter, end := rate.NewLimiter(updatesPerSecond, 4), time.Now().Add(b.churn)
-	var next atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	for range 16 {
-		group.Go(func() error {
-			for limiter.Wait(ctx) == nil && time.Now().Before(end) {
-				const stride = 7919 // a prime, so that the updates spread over the workloads
-				key := runningPodKey(int(next.Add(1)) * stride % b.running)
-				pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-				if err := b.cluster.Client.Status().Patch(ctx, pod, patch, client.FieldOwner("kubelet")); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	for ; err == nil && limiter.Wait(ctx) == nil && time.Now().Before(end); count++ {
+		const stride = 7919 // a prime, so that the updates spread over the workloads
+		pod := b.patterns.runningPod(b.scale, count*stride%b.running)
+		pod.Status.Conditions[0].Status = corev1.ConditionFalse
+		var op etcdPut
+		if op, err = b.encode(pod); err == nil {
+			err = b.commit(ctx, []etcdPut{op})
+		}
 	}
-	err := group.Wait()
-	return next.Load(), err
+	return count, err
 }
 
 // memory comes last, so that the peak covers start-up, churn and deletion.

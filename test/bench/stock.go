@@ -4,19 +4,16 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 const stockSynced = "the stock cache has synced"
 
 // runStockCache is the baseline: controller-runtime's cache of pods and nodes, with its defaults, and no work done on them.
 func runStockCache(ctx context.Context, kubeconfig string) error {
-	log.SetLogger(logr.Discard())
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return err
