@@ -86,8 +86,8 @@ func (o *oracle) judge(d deed) {
 			return ""
 		case annotated(o.protectedAt[d.pod.UID]):
 			return "the pod has do-not-disrupt"
-		case !moves(d.pod):
-			return "the pod need not move"
+		case ownerKind(d.pod) == "DaemonSet":
+			return "the pod is a DaemonSet's"
 		case r.forEmpty && d.pod.Annotations[v1alpha1.AnnotationIgnoreForEmpty] == "":
 			return "the node was to go for being empty"
 		}
@@ -105,15 +105,17 @@ func (o *oracle) judgeNodeWrite(h *nodeHistory, c change, req *request) {
 	mark, oldMark := node.Labels[v1alpha1.LabelRotation], old.Labels[v1alpha1.LabelRotation]
 	switch {
 	case mark != "" && mark != oldMark, node.Spec.Unschedulable && !old.Spec.Unschedulable:
+		// A second leader that has not yet seen the rotation end may cordon once more.
 		r := o.rotation(mark)
-		if r == nil || r.node != h || oldMark != "" || old.Spec.Unschedulable || !r.cordoned.IsZero() {
+		if r == nil || r.node != h || oldMark != "" || old.Spec.Unschedulable || !r.cordoned.IsZero() && req.made.Sub(r.ended) > editGrace {
 			o.broke(tidiness, "%s cordoned node %s for %q, but that has no grant, has done so before, or found the node taken", req.by.name, h.Name, mark)
 			return
 		}
 		d := deed{request: req, what: "cordoned node " + h.Name, rotation: r}
 		o.judge(d)
 		o.judgeStart(d)
-		r.cordoned, r.bootID, h.rotation, h.ourCordon = c.at, node.Status.NodeInfo.BootID, r, true
+		r.cordoned, r.unmarked, r.bootID = c.at, time.Time{}, node.Status.NodeInfo.BootID
+		h.rotation, h.ourCordon = r, true
 	case drained(node) && !drained(old):
 		o.judgeRetirement(deed{request: req, what: "labelled node " + h.Name + " as drained", rotation: h.rotation})
 	case mark != oldMark, node.Spec.Unschedulable != old.Spec.Unschedulable:
@@ -198,7 +200,8 @@ func (o *oracle) judgeRetirement(d deed) {
 }
 
 // judgeSuccess holds that the slot was kept until the node had gone and the evicted workloads were back.
-func (o *oracle) judgeSuccess(r *rotationHistory, req *request) {
+// What a workload had, and wants, is the least that any cache behind the rotation could have shown.
+func (o *oracle) judgeSuccess(r *rotationHistory) {
 	if r.node.gone.IsZero() && r.node.Status.NodeInfo.BootID == r.bootID {
 		o.broke(progress, "rotation %s succeeded, but its node has neither gone nor rebooted", r.name)
 	}
@@ -209,15 +212,13 @@ func (o *oracle) judgeSuccess(r *rotationHistory, req *request) {
 		}
 		history, want, best := o.health[load], int32(unlimited), int32(0)
 		for i, h := range history {
-			since := func(t time.Time) bool { return i+1 == len(history) || !history[i+1].from.Before(t) }
-			// A change of replicas is an edit, which a cache may not have yet.
-			if since(r.known) || since(req.by.stepKnown) {
-				want = min(want, h.want)
+			if i+1 < len(history) && history[i+1].from.Before(r.watched) {
+				continue
 			}
-			if !h.from.Before(times[0]) {
-				best = max(best, h.ready)
-			} else if since(r.known) {
+			if want = min(want, h.want); h.from.Before(times[0]) {
 				want = min(want, h.ready)
+			} else {
+				best = max(best, h.ready)
 			}
 		}
 		if best < want {

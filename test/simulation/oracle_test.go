@@ -60,6 +60,8 @@ type rotationHistory struct {
 	forEmpty     bool
 	// granted is when the planner decided, on a cache that was complete up to known.
 	granted, known time.Time
+	// watched is the same for the stalest cache of any step that has written its status.
+	watched time.Time
 	// Each of these is zero until it happens.
 	cordoned, unmarked, firstMove, retired, ended, settled time.Time
 	phase                                                  v1alpha1.RotationPhase
@@ -131,7 +133,7 @@ func (o *oracle) observeLedger(book *ledger.Ledger, deleted bool, req *request) 
 		if o.rotation(g.Rotation) == nil {
 			o.rotations = append(o.rotations, &rotationHistory{
 				name: g.Rotation, policy: g.Policy, node: o.node(g.NodeUID), forEmpty: g.Trigger == string(v1alpha1.TriggerEmpty),
-				granted: g.At.Time, known: req.by.stepKnown, evicted: map[*workload][]time.Time{},
+				granted: g.At.Time, known: req.by.stepKnown, watched: req.by.stepKnown, evicted: map[*workload][]time.Time{},
 			})
 		}
 	}
@@ -155,6 +157,9 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 			r.finishing = time.Since(req.made)
 		}
 	}
+	if req != nil && req.by.stepKnown.Before(r.watched) {
+		r.watched = req.by.stepKnown
+	}
 	if status.Stopping != "" && !r.stopping {
 		r.stopping = true
 		o.news("stopped for " + status.Reason)
@@ -169,7 +174,7 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 	case v1alpha1.PhaseSucceeded:
 		o.seen["rotated by "+string(status.Retire.Method)]++
 		o.seen["rotated as "+string(object.Spec.Trigger)]++
-		o.judgeSuccess(r, req)
+		o.judgeSuccess(r)
 	case v1alpha1.PhaseRolledBack, v1alpha1.PhaseFailed:
 		o.seen["stopped for "+status.Reason]++
 		if status.Phase == v1alpha1.PhaseFailed && r.known.Sub(o.began) > stormLength+15*time.Minute {
