@@ -87,11 +87,11 @@ func (s *step) hasSettled() bool {
 
 // account enters the rotation's end in the ledger.
 func (s *step) account(book *ledger.Ledger, g *ledger.Grant, tripped bool) {
-	status := &s.rotation.Status
+	status, now := &s.rotation.Status, s.Clock.Now() // The step may have begun before the rotation ended.
 	if status.CordonedAt == nil {
 		refund(book, g)
 	} else {
-		startCooldown(book, g, s.now)
+		startCooldown(book, g, now)
 	}
 	book.Edit(ledger.NodeAccount(g.Policy), func(a *ledger.Account) {
 		if status.Phase == v1alpha1.PhaseSucceeded || tripped {
@@ -100,7 +100,7 @@ func (s *step) account(book *ledger.Ledger, g *ledger.Grant, tripped bool) {
 			a.Failures++
 		}
 		if g.Trigger == string(v1alpha1.TriggerEmpty) && status.Retire != nil {
-			a.NoteEmptied(g.At.Time, s.now)
+			a.NoteEmptied(g.At.Time, now)
 		}
 	})
 	switch reason := status.Reason; {
@@ -108,11 +108,11 @@ func (s *step) account(book *ledger.Ledger, g *ledger.Grant, tripped bool) {
 		delete(book.Setbacks, g.NodeUID)
 	case reason == string(plan.Paused) || reason == reasonReleased:
 	case reason == string(plan.WindowClosed) || reason == string(plan.TeamWindow) || reason == string(plan.WindowsNeverMeet):
-		book.SetBack(g, reason, 0, s.now)
+		book.SetBack(g, reason, 0, now)
 	case reason == reasonCancelled:
-		book.SetBack(g, reason, cancelBackOff, s.now)
+		book.SetBack(g, reason, cancelBackOff, now)
 	default:
-		book.SetBack(g, reason, backOff, s.now)
+		book.SetBack(g, reason, backOff, now)
 	}
 }
 

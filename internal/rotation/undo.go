@@ -115,9 +115,9 @@ func (s *step) abandoned(ctx context.Context) error {
 		return nil
 	}
 	return s.Keeper.UpdateGrant(ctx, s.name, func(book *ledger.Ledger, g *ledger.Grant) bool {
-		startCooldown(book, g, s.now)
+		startCooldown(book, g, s.Clock.Now())
 		s.forgoNode(book, g)
-		book.SetBack(g, reasonCancelled, cancelBackOff, s.now)
+		book.SetBack(g, reasonCancelled, cancelBackOff, s.Clock.Now())
 		book.Revoke(s.name)
 		return true
 	})
