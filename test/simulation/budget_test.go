@@ -174,13 +174,14 @@ func (u *usage) checkCooldown() {
 	}
 }
 
+// checkKeepNodes goes by the order of the grants: an old node that is granted later gets a replacement.
 func (u *usage) checkKeepNodes() {
 	own := u.deed.rotation
 	if !own.forEmpty || own.policy != u.policy.Name {
 		return
 	}
 	staying := u.countNodes(func(h *nodeHistory) bool {
-		leaving := h.rotation != nil && u.outOfService(h.rotation) && !h.rotation.granted.After(own.granted)
+		leaving := h.rotation != nil && u.outOfService(h.rotation) && slices.Index(u.rotations, h.rotation) < slices.Index(u.rotations, own)
 		return h != own.node && !leaving && (h.gone.IsZero() || !h.gone.Before(own.known))
 	})
 	if keep := int(u.policy.Spec.Empty.KeepNodes); staying < keep {
