@@ -97,6 +97,7 @@ func Add(mgr manager.Manager, options Options) error {
 			Surger: &surge.Surger{Client: c, View: cache, Namespace: options.Namespace, Image: options.PlaceholderImage},
 		}},
 	}
+	cache.OnPause = s.guard.Invalidate
 	cache.OnChange = func(change snapshot.Change) {
 		if change.Kind == snapshot.NodeRulesChanged {
 			s.guard.Invalidate()

@@ -78,7 +78,7 @@ func (c *Cleaner) request(ctx context.Context, work *removal) (sent bool, err er
 			return false, err
 		}
 		live := snapshot.NewPod(object, c.Clock.Now())
-		if live.UID != pod.UID || live.LastActive != pod.LastActive || !live.Active() || live.Finalizer || !live.Shape.SameTerms(pod.Shape) {
+		if live.UID != pod.UID || live.LastActive != pod.LastActive || !live.Active() || live.Finalizer || !live.SameTerms(pod.Shape) {
 			return false, nil
 		}
 	}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -26,6 +27,9 @@ type PodVerdict struct {
 	// Blockers are the pod's own. Its queue has those that it shares.
 	Blockers []Blocker
 	Teams    []string
+
+	// ended is the finish time in Unix microseconds, kept here so that sorting stays in the CPU's cache.
+	ended int64
 }
 
 // PodQueue is the planner's answer for one clean-up policy.
@@ -110,7 +114,11 @@ func assign(pod *snapshot.Pod, candidates []*PodQueue) {
 	owned := false
 	for _, q := range candidates {
 		if (q.Policy.DryRun || !owned) && Mismatch(q.Policy, pod) == "" {
-			q.Pods = append(q.Pods, PodVerdict{Pod: pod})
+			v := PodVerdict{Pod: pod, ended: math.MaxInt64}
+			if pod.End != nil {
+				v.ended = pod.End.At.UnixMicro()
+			}
+			q.Pods = append(q.Pods, v)
 			owned = owned || !q.Policy.DryRun
 		}
 	}
@@ -135,13 +143,15 @@ func Mismatch(p *policy.Pod, pod *snapshot.Pod) string {
 
 func byFinish(a, b PodVerdict) int {
 	x, y := a.Pod, b.Pod
-	if by := policy.FalseFirst(x.End == nil, y.End == nil); by != 0 {
-		return by
+	switch {
+	case a.ended != b.ended:
+		return cmp.Compare(a.ended, b.ended)
+	case x.Created != y.Created:
+		return cmp.Compare(x.Created, y.Created)
+	case x.Name != y.Name:
+		return cmp.Compare(x.Name, y.Name)
 	}
-	if x.End != nil && !x.End.At.Equal(y.End.At) {
-		return x.End.At.Compare(y.End.At)
-	}
-	return cmp.Or(cmp.Compare(x.Created, y.Created), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Namespace, y.Namespace))
+	return cmp.Compare(x.Namespace, y.Namespace)
 }
 
 // holdQueue finds the reasons for waiting that all of a policy's pods share.

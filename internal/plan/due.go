@@ -88,5 +88,8 @@ func inOrder(a, b *Verdict) int {
 	if a.Trigger != b.Trigger {
 		return slices.Index(urgency, a.Trigger) - slices.Index(urgency, b.Trigger)
 	}
-	return cmp.Or(a.Node.Born.Compare(b.Node.Born), cmp.Compare(a.Node.Name, b.Node.Name))
+	if by := a.born.Compare(b.born); by != 0 {
+		return by
+	}
+	return cmp.Compare(a.Node.Name, b.Node.Name)
 }

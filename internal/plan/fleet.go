@@ -109,7 +109,7 @@ func (p *pass) survey(policies []*policy.Node) {
 		if classes[string(key)] == nil {
 			classes[string(key)] = p.newClass(policies, key)
 		}
-		all = append(all, Verdict{Node: n, Grant: grants[n.UID], class: classes[string(key)], tried: p.book.Setbacks[n.UID].At.Time})
+		all = append(all, Verdict{Node: n, Grant: grants[n.UID], class: classes[string(key)], tried: p.book.Setbacks[n.UID].At.Time, born: n.Born})
 		v := &all[len(all)-1]
 		p.verdicts = append(p.verdicts, v)
 		p.count(v)

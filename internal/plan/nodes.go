@@ -30,10 +30,11 @@ type Verdict struct {
 
 	class *class
 	// vacant is a claim for emptiness that is due as well as the one for age.
-	vacant  Claim
-	tried   time.Time
-	teams   []string
-	teamKey string
+	vacant Claim
+	// born is the node's, kept here so that sorting stays in the CPU's cache.
+	tried, born time.Time
+	teams       []string
+	teamKey     string
 	// forced is set if a pod can leave only by the override of its PDB.
 	forced bool
 }

@@ -67,7 +67,7 @@ func (s *step) mayGoOn(stage plan.Stage) bool {
 		s.stop(v1alpha1.PhaseRolledBack, reasonCancelled, "someone is deleting the NodeRotation")
 	case s.record.Deleting || s.record.RemovedBy != "":
 		s.stop(v1alpha1.PhaseRolledBack, reasonNodeGone, "someone else is removing the node")
-	case (marked || status.CordonedAt != nil) && !(marked && marks.OurCordon(s.node)):
+	case (marked || status.CordonedAt != nil) && (!marked || !marks.OurCordon(s.node)):
 		s.stop(v1alpha1.PhaseRolledBack, reasonCancelled, "someone uncordoned the node, or took the rotation's label off it")
 	case !s.permitted():
 	case !plan.StillDue(s.rules, s.record, spec.Policy, spec.Trigger, s.now):

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"hash/maphash"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/resource"
 )
@@ -63,18 +65,22 @@ const maxShared = 1 << 14
 
 // sharer lets the pods of one workload share a Shape, and workloads share a Placement.
 type sharer struct {
-	shapes     map[Shape]*Shape
+	// shapes goes by hash, since a Shape as its own key would be kept twice.
+	shapes     map[uint64]*Shape
 	placements map[string]*Placement
 }
 
+var seed = maphash.MakeSeed()
+
 func (s *sharer) shape(shape Shape) *Shape {
-	shared := s.shapes[shape]
-	if shared == nil {
+	key := maphash.Comparable(seed, shape)
+	shared := s.shapes[key]
+	if shared == nil || *shared != shape {
 		if s.shapes == nil || len(s.shapes) >= maxShared {
-			s.shapes = map[Shape]*Shape{}
+			s.shapes = map[uint64]*Shape{}
 		}
 		shared = new(shape)
-		s.shapes[shape] = shared
+		s.shapes[key] = shared
 	}
 	return shared
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
@@ -215,6 +216,9 @@ func (f *feed) watch(ctx context.Context, version string) error {
 		object, ok := unwrap(event.Object).(client.Object)
 		if event.Type == watch.Error || !ok {
 			return apierrors.FromObject(event.Object)
+		}
+		if _, pause := object.(*v1alpha1.DisruptionPause); pause && f.store.OnPause != nil {
+			f.store.OnPause()
 		}
 		f.store.Write(func(s *snapshot.Snapshot, now time.Time) []snapshot.Change {
 			if event.Type != watch.Deleted {

@@ -24,6 +24,8 @@ type Store struct {
 	Clock     clock.PassiveClock
 	// OnChange is called for each change once the store has synced, from several goroutines. It may Read.
 	OnChange func(snapshot.Change)
+	// OnPause is called when a DisruptionPause arrives, before the snapshot has it, which may have to wait for a reader.
+	OnPause func()
 
 	once   sync.Once
 	mu     sync.RWMutex

@@ -70,8 +70,8 @@ func run(ctx context.Context, size scale) error {
 		{"loading the cluster", b.load},
 		{"start-up, quiet and churn", b.steadyState},
 		{"deleting pods", b.deletion},
-		{"pausing under load", b.pausing},
 		{"peak memory", b.memory},
+		{"pausing under load", b.pausing},
 	} {
 		log.Print(step.name)
 		if err := step.run(ctx); err != nil {

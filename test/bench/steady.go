@@ -100,7 +100,7 @@ func (b *bench) underChurn(ctx context.Context, stock *cluster.Process) error {
 
 // update makes pods unready, one after another. Each such update changes Ebbtide's record and wakes its planner.
 func (b *bench) update(ctx context.Context) (count int, err error) {
-	limiter, end := rate.NewLimiter(updatesPerSecond, 4), time.Now().Add(b.churn)
+	limiter, end := rate.NewLimiter(updatesPerSecond, updatesPerSecond), time.Now().Add(b.churn)
 	for ; err == nil && limiter.Wait(ctx) == nil && time.Now().Before(end); count++ {
 		const stride = 7919 // a prime, so that the updates spread over the workloads
 		pod := b.patterns.runningPod(b.scale, count*stride%b.running)
@@ -113,7 +113,7 @@ func (b *bench) update(ctx context.Context) (count int, err error) {
 	return count, err
 }
 
-// memory comes last, so that the peak covers start-up, churn and deletion.
+// memory takes the peak over start-up, churn and deletion. Pausing then adds more pods than the scale has.
 func (b *bench) memory(context.Context) error {
 	peak, err := peakMiB(b.controller.PID())
 	b.add(figure{"Peak memory", fmt.Sprintf("%.0f MiB (1/%.1f)", peak, b.stockPeak/peak), fmt.Sprintf("stock cache %.0f MiB", b.stockPeak),
