@@ -14,7 +14,7 @@ func TestDecodeGivesEachKindItsType(t *testing.T) {
 		"v1 ReplicationController": "*v1.ReplicationController", "policy/v1 PodDisruptionBudget": "*v1.PodDisruptionBudget",
 		"apps/v1 Deployment": "*v1.Deployment", "apps/v1 ReplicaSet": "*v1.ReplicaSet", "apps/v1 StatefulSet": "*v1.StatefulSet",
 		"batch/v1 Job": "*v1.Job", "batch/v1 CronJob": "*v1.CronJob", "karpenter.sh/v1 NodeClaim": "*unstructured.Unstructured",
-		"v1 ConfigMap": "<nil>", "batch.volcano.sh/v1alpha1 Job": "<nil>",
+		"internal.ebbtide.dev/v1alpha1 Ledger": "*ledger.Ledger", "v1 ConfigMap": "<nil>", "batch.volcano.sh/v1alpha1 Job": "<nil>",
 	} {
 		version, name, _ := strings.Cut(kind, " ")
 		object, err := Decode(mustRead(t, fmt.Sprintf("apiVersion: %s\nkind: %s\nspec: {future: 1, future: 2}\n", version, name))[0])

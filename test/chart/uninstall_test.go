@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -85,24 +84,10 @@ func (s site) startController(t *testing.T, program string) *cluster.Process {
 }
 
 func (s site) uninstall(t *testing.T, program string) {
-	done := make(chan error, 1)
-	go func() {
-		_, err := helm(t, s.Kubeconfig, "", "uninstall", "ebbtide", "--namespace", namespace)
-		done <- err
-	}()
-	var pods corev1.PodList
-	s.in(t).Eventually("the hook runs", func() error {
-		must(t, s.Client.List(t.Context(), &pods, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/component": "release"}))
-		if len(pods.Items) == 0 || pods.Items[0].Status.Phase != corev1.PodRunning {
-			return errors.New("it has no running pod")
-		}
-		return nil
-	})
-	s.expect(t, "get deployments -n "+namespace+" -o name", "")
-	hook := pods.Items[0]
-	run(t, program, s.kubeconfigOf(t, hook.Spec.ServiceAccountName), hook.Spec.Containers[0].Args...)
-	s.kubectl(t, "annotate pod -n "+namespace+" "+hook.Name+" "+cluster.RunFor+"=1ms")
-	must(t, <-done)
+	s.helmWithHook(t, "release", func(kubeconfig string, args []string) {
+		s.expect(t, "get deployments -n "+namespace+" -o name", "")
+		run(t, program, kubeconfig, args...)
+	}, "", "uninstall", "ebbtide")
 }
 
 func (s site) kubeconfigOf(t *testing.T, account string) string {

@@ -2,9 +2,17 @@ package chart
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/test/cluster"
+	"github.com/ebbtide-dev/ebbtide/test/harness"
 )
 
 // The release is not in the usual namespace, which nothing may depend on.
@@ -46,8 +54,40 @@ func (s site) helm(t *testing.T, values string, args ...string) {
 	must(t, err)
 }
 
+// helmWithHook is helm for a command that runs a Job. KWOK runs no containers, so play runs the Job's
+// command line under its account.
+func (s site) helmWithHook(t *testing.T, component string, play func(kubeconfig string, args []string), values string, args ...string) {
+	t.Helper()
+	done := make(chan error, 1)
+	go func() {
+		_, err := helm(t, s.Kubeconfig, values, append(args, "--namespace", namespace)...)
+		done <- err
+	}()
+	var pods corev1.PodList
+	s.in(t).Eventually("the hook runs", func() error {
+		must(t, s.Client.List(t.Context(), &pods, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/component": component}))
+		pods.Items = slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool { return p.Status.Phase != corev1.PodRunning })
+		return harness.Want(len(pods.Items) > 0, "it has no running pod")
+	})
+	hook := pods.Items[0]
+	play(s.kubeconfigOf(t, hook.Spec.ServiceAccountName), hook.Spec.Containers[0].Args)
+	s.kubectl(t, "annotate pod -n "+namespace+" "+hook.Name+" "+cluster.RunFor+"=1ms")
+	must(t, <-done)
+}
+
+// installFirst also shows that no policy is made before the CRDs are known to be served.
+func (s site) installFirst(t *testing.T, values string, args ...string) {
+	t.Helper()
+	s.helmWithHook(t, "await-crds", func(kubeconfig string, args []string) {
+		s.in(t).Eventually("the hook succeeds", func() error {
+			return exec.CommandContext(t.Context(), s.in(t).Binary(), append(args, "--kubeconfig", kubeconfig)...).Run()
+		})
+		s.expect(t, listObjects, "")
+	}, values, append([]string{"install", "ebbtide"}, args...)...)
+}
+
 func (s site) firstInstallIsUndone(t *testing.T) {
-	s.helm(t, firstValues+noHook, "install", "ebbtide", chartDir)
+	s.installFirst(t, firstValues+noHook, chartDir)
 	s.expect(t, listObjects, "dropped kept dropped edited dropped dropped")
 	s.helm(t, secondValues+noHook, "upgrade", "ebbtide", chartDir)
 	s.helm(t, "", "rollback", "ebbtide", "1")
@@ -73,14 +113,14 @@ const getNewField = "get crd noderotationpolicies.ebbtide.dev -o " +
 
 func (s site) install(t *testing.T) {
 	s.expect(t, "get crd -o name", "")
-	s.helm(t, firstValues, "install", "ebbtide", olderChart(t), "--wait")
+	s.installFirst(t, firstValues, olderChart(t), "--wait")
 	s.expect(t, listObjects, "dropped kept dropped edited dropped dropped")
 	s.expect(t, "get mw kept -o jsonpath={.spec.deny[0].end}", "2027-01-03")
 	s.expect(t, getNewField, "")
 
 	s.kubectl(t, "wait -n "+namespace+" pdb/ebbtide --timeout=2m --for=jsonpath={.status.currentHealthy}=2")
 	s.expect(t, "get -n "+namespace+" pdb/ebbtide -o jsonpath={.status.disruptionsAllowed}", "1")
-	nodes := strings.Fields(s.kubectl(t, "get pods -n "+namespace+" -o jsonpath={.items[*].spec.nodeName}"))
+	nodes := strings.Fields(s.kubectl(t, "get pods -n "+namespace+" -l !job-name -o jsonpath={.items[*].spec.nodeName}"))
 	if len(nodes) != 2 || nodes[0] == nodes[1] {
 		t.Errorf("the replicas are on %v", nodes)
 	}

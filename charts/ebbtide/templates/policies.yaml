@@ -10,6 +10,7 @@ replace those that change. The annotation below marks them, and holds a checksum
 */}}
 {{- $mark := "ebbtide.dev/first-install" }}
 {{- $kinds := dict "MaintenanceWindow" .Values.windows "NodeRotationPolicy" .Values.nodeRotationPolicies "ClusterPodCleanupPolicy" .Values.clusterPodCleanupPolicies "PodCleanupPolicy" .Values.podCleanupPolicies }}
+{{- $early := false }}
 {{- range $kind, $specs := $kinds }}
   {{- $known := $.Capabilities.APIVersions.Has (printf "ebbtide.dev/v1alpha1/%s" $kind) }}
   {{- $first := and $specs $.Values.crds.enabled (not $known) (lookup "v1" "Namespace" "" "kube-system") }}
@@ -18,6 +19,7 @@ replace those that change. The annotation below marks them, and holds a checksum
     {{- $object := dict "root" $ "kind" $kind "key" $key "spec" $spec }}
     {{- if kindIs "invalid" $spec }}
     {{- else if $first }}
+      {{- $early = true }}
       {{- $hook := dict "helm.sh/hook" "post-install,post-upgrade,post-rollback" $mark (toJson $spec | sha256sum) }}
       {{- include "ebbtide.object" (set $object "annotations" $hook) }}
       {{- include "ebbtide.removal" (set $object "event" "pre-delete") }}
@@ -42,3 +44,4 @@ replace those that change. The annotation below marks them, and holds a checksum
     {{- end }}
   {{- end }}
 {{- end }}
+{{- if $early }}{{ include "ebbtide.awaitCRDs" . }}{{ end }}
