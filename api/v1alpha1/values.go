@@ -29,16 +29,16 @@ type Lifetime string
 const Never Lifetime = "Never"
 
 // The API server prices a CEL regular expression on an int-or-string too highly to allow it in a
-// list, so WindowDuration checks its form with a pattern.
+// list, and Kubernetes 1.29 even == on its type. So WindowDuration checks its form with a pattern.
 
 // WindowDuration is a Duration in a window's entry.
 // +kubebuilder:validation:XIntOrString
 // +kubebuilder:validation:Type=""
 // +kubebuilder:validation:MaxLength=40
 // +kubebuilder:validation:Pattern=`^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$`
-// +kubebuilder:validation:XValidation:rule="type(self) == string && ['s', 'm', 'h', 'd', 'w'].exists(u, self.endsWith(u))",message="must be a duration with a unit (s, m, h, d or w), such as 90m, 8h or 2d"
+// +kubebuilder:validation:XValidation:rule="type(self) in [string] && (self.endsWith('s') || self.endsWith('m') || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))",message="must be a duration with a unit (s, m, h, d or w), such as 90m, 8h or 2d"
 // +kubebuilder:validation:XValidation:rule="!(self in ['0s', '0m', '0h', '0d', '0w'])",message="must be longer than zero"
-// +kubebuilder:validation:XValidation:rule="type(self) != string || size(self) <= 6 || !(self.endsWith('d') || self.endsWith('w'))",message="must be at most 100 years, with the largest unit first"
+// +kubebuilder:validation:XValidation:rule="type(self) in [int] || size(self) <= 6 || !(self.endsWith('d') || self.endsWith('w'))",message="must be at most 100 years, with the largest unit first"
 type WindowDuration string
 
 // Time is an RFC 3339 time, such as 2027-01-05T18:00:00Z.

@@ -22,7 +22,6 @@ func (t *toolchain) catalog() map[string]tool {
 		"karpenter":      t.goTool("karpenter", "sigs.k8s.io/karpenter/kwok"),
 		"controller-gen": t.goTool("controller-gen", "sigs.k8s.io/controller-tools/cmd/controller-gen"),
 		"govulncheck":    t.goTool("govulncheck", "golang.org/x/vuln/cmd/govulncheck"),
-		"apidiff":        t.goTool("apidiff", "golang.org/x/exp/cmd/apidiff"),
 
 		"karpenter-crds":   t.crds("karpenter", "sigs.k8s.io/karpenter", "pkg/apis/crds", "kwok/apis/crds"),
 		"cluster-api-crds": t.crds("cluster-api", "sigs.k8s.io/cluster-api", "core/config/crd/bases"),

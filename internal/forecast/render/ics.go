@@ -20,8 +20,8 @@ const maxListed = 100
 // sequenceEpoch keeps SEQUENCE, which counts seconds, within 32 bits.
 var sequenceEpoch = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// session is one calendar event of a policy.
-type session struct {
+// shift is one calendar event of a policy.
+type shift struct {
 	forecast.Span
 	// key stays the same from one forecast to the next.
 	key   string
@@ -54,7 +54,7 @@ func ICS(out io.Writer, v View) error {
 		event.SetDescription(strings.Join(lines, "\n"))
 	}
 	for _, p := range v.Policies {
-		for _, s := range v.sessions(p) {
+		for _, s := range v.shifts(p) {
 			summary := "Rotate " + words.Count(len(s.nodes), "node")
 			if len(s.nodes) == 0 {
 				summary = "Window open, no rotations"
@@ -89,18 +89,18 @@ func inert(s string) string {
 	return strings.NewReplacer("<", "‹", ">", "›").Replace(words.Plain(s))
 }
 
-// sessions gives one for each opening, even with no nodes, so that a new import empties it. Rotations
+// shifts gives one for each opening, even with no nodes, so that a new import empties it. Rotations
 // in a very short or long opening, or in none, are gathered by day.
-func (v View) sessions(p forecast.Policy) (sessions []*session) {
-	byKey := map[string]*session{}
-	get := func(key string, span forecast.Span) *session {
+func (v View) shifts(p forecast.Policy) (shifts []*shift) {
+	byKey := map[string]*shift{}
+	get := func(key string, span forecast.Span) *shift {
 		if byKey[key] == nil {
-			byKey[key] = &session{Span: span, key: key}
-			sessions = append(sessions, byKey[key])
+			byKey[key] = &shift{Span: span, key: key}
+			shifts = append(shifts, byKey[key])
 		}
 		return byKey[key]
 	}
-	byOpening := make([]*session, len(p.Openings)+1)
+	byOpening := make([]*shift, len(p.Openings)+1)
 	for i, o := range p.Openings {
 		clipped := o.Start.Equal(v.From) && o.End.Equal(v.To)
 		if length := o.End.Sub(o.Start); length >= time.Hour && length <= day && !clipped && p.Nodes > 0 {
@@ -123,11 +123,11 @@ func (v View) sessions(p forecast.Policy) (sessions []*session) {
 		}
 		s.nodes = append(s.nodes, n)
 	}
-	slices.SortStableFunc(sessions, func(a, b *session) int { return a.Start.Compare(b.Start) })
-	return sessions
+	slices.SortStableFunc(shifts, func(a, b *shift) int { return a.Start.Compare(b.Start) })
+	return shifts
 }
 
-func (v View) describe(s *session) (lines []string) {
+func (v View) describe(s *shift) (lines []string) {
 	for _, n := range s.nodes[:min(len(s.nodes), maxListed)] {
 		lines = append(lines, n.Start.In(v.Zone).Format("15:04 MST")+" "+n.Name)
 	}

@@ -81,13 +81,13 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a duration with a unit (s, m, h, d or w),
                           such as 90m, 8h or 2d
-                        rule: type(self) == string && ['s', 'm', 'h', 'd', 'w'].exists(u,
-                          self.endsWith(u))
+                        rule: type(self) in [string] && (self.endsWith('s') || self.endsWith('m')
+                          || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))
                       - message: must be longer than zero
                         rule: '!(self in [''0s'', ''0m'', ''0h'', ''0d'', ''0w''])'
                       - message: must be at most 100 years, with the largest unit
                           first
-                        rule: type(self) != string || size(self) <= 6 || !(self.endsWith('d')
+                        rule: type(self) in [int] || size(self) <= 6 || !(self.endsWith('d')
                           || self.endsWith('w'))
                     end:
                       description: The end of a dated interval, in the same forms.
@@ -150,13 +150,13 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a duration with a unit (s, m, h, d or w),
                           such as 90m, 8h or 2d
-                        rule: type(self) == string && ['s', 'm', 'h', 'd', 'w'].exists(u,
-                          self.endsWith(u))
+                        rule: type(self) in [string] && (self.endsWith('s') || self.endsWith('m')
+                          || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))
                       - message: must be longer than zero
                         rule: '!(self in [''0s'', ''0m'', ''0h'', ''0d'', ''0w''])'
                       - message: must be at most 100 years, with the largest unit
                           first
-                        rule: type(self) != string || size(self) <= 6 || !(self.endsWith('d')
+                        rule: type(self) in [int] || size(self) <= 6 || !(self.endsWith('d')
                           || self.endsWith('w'))
                     end:
                       description: The end of a dated interval, in the same forms.
