@@ -138,7 +138,7 @@ func (p *pass) count(v *Verdict) {
 	joined, out := p.passed(n.JoinsUntil()), p.s.OutOfService(n) != ""
 	for _, pool := range v.class.pools {
 		pool.Nodes++
-		if CountsAsReady(n) {
+		if countsAsReady(n) {
 			pool.ready++
 		}
 		if joined {
@@ -155,8 +155,8 @@ func (p *pass) count(v *Verdict) {
 	}
 }
 
-// CountsAsReady reports whether a node counts for recovery.requireNode.
-func CountsAsReady(n *snapshot.Node) bool { return n.Ready && !n.Deleting && !n.ControlPlane }
+// countsAsReady reports whether a node counts for recovery.requireNode.
+func countsAsReady(n *snapshot.Node) bool { return n.Ready && !n.Deleting && !n.ControlPlane }
 
 // charge adds a grant to the use of its pools, or with a sign of -1 takes it off. A policy that has come
 // to match the node since the grant is charged too. v is nil if the node is gone.

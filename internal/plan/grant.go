@@ -97,7 +97,7 @@ func (p *pass) readyTarget(v *Verdict) int32 {
 // Present reports whether the node of a grant still counts as Ready.
 func Present(s *snapshot.Snapshot, g *ledger.Grant) bool {
 	n := s.Nodes[g.Node]
-	return n != nil && n.UID == g.NodeUID && CountsAsReady(n)
+	return n != nil && n.UID == g.NodeUID && countsAsReady(n)
 }
 
 // rotationName is short enough, with a suffix, to be a Job's name and a label's value.
@@ -111,7 +111,7 @@ func (p *pass) rotationName(n *snapshot.Node) string {
 // ReadyNodes counts the matching nodes for recovery.requireNode, leaving out one that is known to be gone.
 func ReadyNodes(s *snapshot.Snapshot, selector labels.Selector, gone types.UID) (count int32) {
 	for _, n := range s.Nodes {
-		if n.UID != gone && CountsAsReady(n) && selector.Matches(&n.Labels) {
+		if n.UID != gone && countsAsReady(n) && selector.Matches(&n.Labels) {
 			count++
 		}
 	}
