@@ -34,7 +34,7 @@ const (
 )
 
 // ErrStale means that the reads behind a request are too old, as after a freeze. Read again.
-var ErrStale = errors.New("what was read is too old to act on")
+var ErrStale = errors.New("the API server answered too slowly for what was read to be acted on safely")
 
 // Refusal is the error for a request that a pause, a window or an invalid policy forbids.
 type Refusal struct{ Blockers []plan.Blocker }

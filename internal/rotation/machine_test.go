@@ -55,6 +55,7 @@ func newRig(t *testing.T, state ledger.GrantState, status v1alpha1.NodeRotationS
 	policy := &v1alpha1.NodeRotationPolicy{ObjectMeta: metav1.ObjectMeta{Name: "p"}, Spec: v1alpha1.NodeRotationPolicySpec{AllNodes: true}}
 	r.snap.Put(policy, begin)
 	c := fake.NewClientBuilder().WithScheme(store.Scheme()).WithStatusSubresource(rotation).WithObjects(r.node, rotation, book, policy).
+		WithIndex(&corev1.Pod{}, "spec.nodeName", func(client.Object) []string { return nil }).
 		WithInterceptorFuncs(interceptor.Funcs{
 			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 				r.clock.Step(r.stall)
@@ -117,7 +118,7 @@ func TestANodeStaysCordonedWhileItsRetireJobMayStillArrive(t *testing.T) {
 
 func TestASlotOutlastsASlowRequest(t *testing.T) {
 	r := newRig(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhaseRolledBack, FinishedAt: atBegin()})
-	if _, book := r.after(6 * time.Second); book.Grant("r") == nil {
+	if _, book := r.after(guard.Reach - time.Second); book.Grant("r") == nil {
 		t.Fatal("the slot was given back while another controller's cordon could still land")
 	}
 	r.cordon()
@@ -148,6 +149,21 @@ func TestARollBackThatCannotFinishSaysWhy(t *testing.T) {
 	r.refuse = nil
 	if status, _ := r.after(0); status.Phase != v1alpha1.PhaseRolledBack || status.Message != "paused" {
 		t.Errorf("afterwards: %s, %q", status.Phase, status.Message)
+	}
+}
+
+func TestASlowAPIServerIsGivenAsTheReason(t *testing.T) {
+	r := newRig(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhasePending})
+	policy := &v1alpha1.NodeRotationPolicy{}
+	r.must(r.Client.Get(t.Context(), client.ObjectKey{Name: "p"}, policy))
+	policy.Spec.Windows, policy.Spec.ExpireAfter = []v1alpha1.ObjectName{v1alpha1.WindowAlways}, "1d"
+	policy.Spec.Retire = &v1alpha1.Retire{Method: v1alpha1.RetireExternal}
+	r.must(r.Client.Update(t.Context(), policy))
+	r.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	r.must(r.Client.Status().Update(t.Context(), r.node))
+	r.stall = guard.ReadLife / 2
+	if status, _ := r.after(0); r.node.Spec.Unschedulable || !strings.Contains(status.Message, "too slowly") {
+		t.Errorf("cordoned %t; %s: %q", r.node.Spec.Unschedulable, status.Phase, status.Message)
 	}
 }
 

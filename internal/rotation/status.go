@@ -15,7 +15,6 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/condition"
-	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 )
 
@@ -107,7 +106,7 @@ const undoFailed = "; still undoing it, after an error: "
 
 // noteFailure shows an error that will be retried, and saves nothing else of the step.
 func (s *step) noteFailure(ctx context.Context, err error) {
-	if apierrors.IsConflict(err) || errors.Is(err, guard.ErrStale) || errors.Is(err, errRequestMayLand) || s.saved.Phase == "" {
+	if apierrors.IsConflict(err) || errors.Is(err, errRequestMayLand) || s.saved.Phase == "" {
 		return
 	}
 	s.rotation.Status = *s.saved.DeepCopy()

@@ -136,7 +136,7 @@ func failedJobHandsBack(e *harness.Env) {
 func slowJobKeepsTheCordon(e *harness.Env) {
 	servedPool(e, "slow")
 	addCronJob(e, "slow")
-	pod := retireByJob(e, "slow", oneTry, "retire: {timeout: 10s}")
+	pod := retireByJob(e, "slow", oneTry, "retire: {timeout: 25s}")
 	awaitEnd(e, "slow-1", v1alpha1.PhaseFailed, "RetireTimeout")
 	e.AwaitEvent("NodeRotationPolicy", "slow", "BreakerTripped")
 	e.Holds("the node stays cordoned", cordoned(e, "slow-1"))
