@@ -167,6 +167,19 @@ func TestASlowAPIServerIsGivenAsTheReason(t *testing.T) {
 	}
 }
 
+func TestReleaseDoesNotCallARetirementRolledBack(t *testing.T) {
+	for method, want := range map[v1alpha1.RetireMethod]v1alpha1.RotationPhase{
+		v1alpha1.RetireKarpenter: v1alpha1.PhaseRetiring, v1alpha1.RetireExternal: v1alpha1.PhaseRolledBack,
+	} {
+		r := newRig(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhaseRetiring, RetireRequestedAt: atBegin(), Retire: &v1alpha1.Retire{Method: method}})
+		r.must(Release(t.Context(), r.Client, "own", begin, func(string) {}))
+		var rotation v1alpha1.NodeRotation
+		if r.must(r.Client.Get(t.Context(), client.ObjectKey{Name: "r"}, &rotation)); rotation.Status.Phase != want {
+			t.Errorf("%s: got %s, want %s", method, rotation.Status.Phase, want)
+		}
+	}
+}
+
 func TestAFreezeDoesNotShortenTheCooldown(t *testing.T) {
 	r := newRig(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhaseSucceeded, CordonedAt: atBegin()})
 	r.stall = time.Minute

@@ -36,10 +36,14 @@ func releaseRotations(ctx context.Context, c client.Client, now time.Time, tell 
 	}
 	for i := range list.Items {
 		r := &list.Items[i]
-		if r.Status.Phase.Final() {
+		status := &r.Status
+		if status.Phase.Final() {
 			continue
 		}
-		status := &r.Status
+		if status.Phase == v1alpha1.PhaseRecovering || status.RetireRequestedAt != nil && status.Retire != nil && status.Retire.Method != v1alpha1.RetireExternal {
+			tell("noderotation/" + r.Name + " left as it is: its retirement cannot be recalled")
+			continue
+		}
 		status.Message = "released while " + string(status.Phase)
 		status.Phase, status.Stopping, status.Reason, status.FinishedAt = v1alpha1.PhaseRolledBack, "", reasonReleased, new(metav1.NewTime(now))
 		summarise(r, now)
