@@ -108,12 +108,11 @@ func New(since time.Time) *Snapshot {
 
 // Rules gives the windows, policies and pauses. The result never changes, and may be kept.
 func (s *Snapshot) Rules() *policy.Rules {
-	rules := s.rules.Load()
-	if rules == nil {
-		rules = s.set.Rules()
-		s.rules.Store(rules)
+	// Readers compare the pointer to learn of an edit, so those that race here must all get the same one.
+	if s.rules.Load() == nil {
+		s.rules.CompareAndSwap(nil, s.set.Rules())
 	}
-	return rules
+	return s.rules.Load()
 }
 
 var unknownNamespace = &Namespace{}
