@@ -28,7 +28,7 @@ func newCleaner(s *shared, perSecond float64) *cleanup.Cleaner {
 }
 
 func (p *podPlanner) register(mgr manager.Manager) error {
-	p.cleaner.OnFailure = func() { p.pace.ask(&p.loop, p.clock.Now(), 300) }
+	p.cleaner.Replan = func() { p.pace.ask(&p.loop, p.clock.Now(), 300) }
 	return p.loop.start(mgr, p.shared, loopSpec{name: "pods", first: wholeKey, step: p.step})
 }
 

@@ -39,8 +39,8 @@ type Options struct {
 // Cleaner works through the latest plan. One goroutine chooses each pod, and workers make the requests.
 type Cleaner struct {
 	Options
-	// OnFailure is called when Failure may have a new answer.
-	OnFailure func()
+	// Replan asks for another plan: the last is out of date, or Failure has a new answer. It must not block.
+	Replan func()
 
 	limiter *rate.Limiter
 	retries drain.Retries
@@ -66,7 +66,7 @@ func New(options Options) *Cleaner {
 		options.PerSecond = budgets.Unlimited
 	}
 	return &Cleaner{
-		Options: options, OnFailure: func() {}, limiter: newLimiter(options.PerSecond), woken: make(chan struct{}, 1),
+		Options: options, Replan: func() {}, limiter: newLimiter(options.PerSecond), woken: make(chan struct{}, 1),
 		lanes: map[string]*lane{}, taken: map[types.UID]*snapshot.Pod{},
 	}
 }

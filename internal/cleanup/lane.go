@@ -121,9 +121,10 @@ func (c *Cleaner) head(l *lane, now time.Time) (v *plan.PodVerdict, creditHolds 
 	}
 	c.View.Read(func(s *snapshot.Snapshot) {
 		creditHolds = l.credit.Count == 0 || l.creditHolds(s.Ledger, now)
-		// After an edit of any rule, another policy may own these pods. The next plan is on its way.
-		if s.Rules() != l.rules {
+		// After an edit of any rule, another policy may own these pods.
+		if s.Rules() != l.rules && len(l.pods)+len(l.deferred) > 0 {
 			l.pods, l.deferred = nil, nil
+			c.Replan()
 		}
 		for ; len(l.pods) > 0; l.pods = l.pods[1:] {
 			pod := l.pods[0].Pod
@@ -200,6 +201,6 @@ func (c *Cleaner) refund(ctx context.Context, policyName string, left bookkeeper
 func (c *Cleaner) noteFailure(l *lane, failure string) {
 	if (l.failure == "") != (failure == "") {
 		l.failure = failure
-		c.OnFailure()
+		c.Replan()
 	}
 }
