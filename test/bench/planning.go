@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -66,6 +67,7 @@ func (b *bench) planning(context.Context) error {
 		name    string
 		prepare func()
 	}{{"cold", evictCaches}, {"back to back", func() {}}} {
+		runtime.GC() // A collection in progress would fall on one side only.
 		small := median(41, mode.prepare, func() { plan.Nodes(tenth, now) })
 		large = median(41, mode.prepare, func() { plan.Nodes(whole, now) })
 		ratio := large.Seconds() / small.Seconds()
