@@ -124,7 +124,7 @@ func (p Pod) IgnoresCordon() bool {
 // ruleOnReturn ends what would be an endless round of evictions. Such a pod asks to be treated as a
 // DaemonSet's is, and so ends with the node, unless a PDB says that it must not.
 func ruleOnReturn(s *snapshot.Snapshot, pod Pod) plan.Ruling {
-	if len(s.PDBs(pod.Record.Shape)) == 0 {
+	if len(s.GroupOf(pod.Record.Shape).PDBs()) == 0 {
 		return plan.Ruling{Action: plan.Leave}
 	}
 	return plan.Ruling{Action: plan.Refuse, Blockers: []plan.Blocker{{

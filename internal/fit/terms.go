@@ -53,14 +53,15 @@ type Aversion struct {
 
 // Aversions finds those of the whole cluster.
 func Aversions(s *snapshot.Snapshot) (found []Aversion) {
-	seen := map[*snapshot.Shape]bool{}
+	seen := make([]bool, s.Groups())
 	for name := range s.Nodes {
-		_, shapes := s.ShapesOn(name)
-		for _, shape := range shapes {
-			if seen[shape] || shape.Placement == nil {
+		_, groups := s.GroupsOn(name)
+		for _, id := range groups {
+			shape := s.Group(id).Shape
+			if seen[id] || shape.Placement == nil {
 				continue
 			}
-			seen[shape] = true
+			seen[id] = true
 			for _, term := range Repulsions(&shape.Placement.Spec) {
 				if term.TopologyKey != corev1.LabelHostname {
 					found = append(found, Aversion{term, shape.Namespace})

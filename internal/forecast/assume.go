@@ -154,7 +154,7 @@ func (g *Gaps) notePods(s *snapshot.Snapshot) {
 	for ns := range s.Namespaces() {
 		namespaces = namespaces || ns.Known
 		for pod := range ns.Pods() {
-			pods, pdbs = true, pdbs || len(s.PDBs(pod.Shape)) > 0
+			pods, pdbs = true, pdbs || len(s.GroupOf(pod.Shape).PDBs()) > 0
 		}
 	}
 	g.noPods = !pods

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -61,7 +62,8 @@ func manyOf(n int, each func(i int) given) (all given) {
 
 // benchAgainst times a pass, and reports it as a multiple of a pass over the baseline.
 func benchAgainst(b *testing.B, baseline *snapshot.Snapshot, unit string, pass func()) {
-	const rounds = 10
+	const rounds = 200
+	runtime.GC() // Collecting what set-up left would fall on the baseline alone.
 	began := time.Now()
 	for range rounds {
 		plan.Nodes(baseline, tenAM)

@@ -9,8 +9,8 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/snapshot"
 )
 
-// shapeChecks are the reasons for which a pod that has to move holds its node. Each adds to the finding.
-var shapeChecks = []func(*Judge, *snapshot.Shape, *finding){
+// podChecks are the reasons for which a pod that has to move holds its node. Each adds to the finding.
+var podChecks = []func(*Judge, *snapshot.Group, *finding){
 	jobIsRunning,
 	nothingWouldRecreateIt,
 	itIsTheOnlyReplica,
@@ -19,25 +19,25 @@ var shapeChecks = []func(*Judge, *snapshot.Shape, *finding){
 }
 
 // annotationProtectsIt also applies to a pod that stays, since that ends with the node.
-func annotationProtectsIt(j *Judge, shape *snapshot.Shape, f *finding) {
-	if shape.Unreadable != "" {
-		j.liftable(f, &f.refusals, unreadable(nil, shape.Unreadable))
+func annotationProtectsIt(j *Judge, g *snapshot.Group, f *finding) {
+	if g.Unreadable != "" {
+		j.liftable(f, &f.refusals, unreadable(nil, g.Unreadable))
 	}
-	if shape.ProtectedBy != "" {
-		j.liftable(f, &f.annotated, Blocker{Reason: DoNotDisrupt, Cause: "has the annotation " + shape.ProtectedBy,
+	if g.ProtectedBy != "" {
+		j.liftable(f, &f.annotated, Blocker{Reason: DoNotDisrupt, Cause: "has the annotation " + g.ProtectedBy,
 			Cure: "wait for the pod to finish, or remove the annotation"})
 	}
 }
 
 // clusterAPISteersIt honours the label and the rules that Cluster API's own drain would.
-func clusterAPISteersIt(j *Judge, shape *snapshot.Shape, f *finding) {
+func clusterAPISteersIt(j *Judge, g *snapshot.Group, f *finding) {
 	if j.policy.Retire.Method != v1alpha1.RetireClusterAPI {
 		return
 	}
 	const label = "cluster.x-k8s.io/drain"
-	behavior, source := map[string]string{"skip": "Skip", "wait-completed": "WaitCompleted"}[strings.ToLower(shape.Labels.Get(label))], "the label "+label
+	behavior, source := map[string]string{"skip": "Skip", "wait-completed": "WaitCompleted"}[strings.ToLower(g.Labels.Get(label))], "the label "+label
 	if i := slices.IndexFunc(j.drainRules, func(rule snapshot.DrainRule) bool {
-		return rule.Pods.Matches(shape.Labels) && rule.Namespaces.Matches(j.s.Namespace(shape.Namespace).Labels)
+		return rule.Pods.Matches(g.Labels) && rule.Namespaces.Matches(g.Space.Labels)
 	}); behavior == "" && i >= 0 {
 		behavior, source, f.order = j.drainRules[i].Behavior, "MachineDrainRule "+j.drainRules[i].Name, j.drainRules[i].Order
 	}
@@ -49,29 +49,29 @@ func clusterAPISteersIt(j *Judge, shape *snapshot.Shape, f *finding) {
 	}
 }
 
-func jobIsRunning(j *Judge, shape *snapshot.Shape, f *finding) {
-	if shape.Owner.Kind == "Job" && !j.policy.Drain.EvictJobs {
+func jobIsRunning(j *Judge, g *snapshot.Group, f *finding) {
+	if g.Owner.Kind == "Job" && !j.policy.Drain.EvictJobs {
 		cure := "wait for it to finish, or set drain.jobPods: Evict"
 		if !j.policy.Drain.Wait {
 			cure += " or drain.protectedPods: Wait"
 		}
-		j.liftable(f, &f.protections, Blocker{Reason: JobPod, Cause: "belongs to the running Job " + shape.Owner.Name, Cure: cure})
+		j.liftable(f, &f.protections, Blocker{Reason: JobPod, Cause: "belongs to the running Job " + g.Owner.Name, Cure: cure})
 	}
 }
 
-func nothingWouldRecreateIt(j *Judge, shape *snapshot.Shape, f *finding) {
-	consents := j.forEmpty && shape.IgnoreForEmpty
-	if shape.Owner.Kind == "" && !j.policy.Drain.EvictBare && !consents {
+func nothingWouldRecreateIt(j *Judge, g *snapshot.Group, f *finding) {
+	consents := j.forEmpty && g.IgnoreForEmpty
+	if g.Owner.Kind == "" && !j.policy.Drain.EvictBare && !consents {
 		j.liftable(f, &f.refusals, Blocker{Reason: BarePod, Cause: "has no controller, so nothing would recreate it",
 			Cure: "remove the pod, or set drain.barePods: Evict"})
 	}
 }
 
-func itIsTheOnlyReplica(j *Judge, shape *snapshot.Shape, f *finding) {
-	if j.policy.Drain.SingleReplica == v1alpha1.SingleReplicaEvict || shape.Owner.Kind == "Job" {
+func itIsTheOnlyReplica(j *Judge, g *snapshot.Group, f *finding) {
+	if j.policy.Drain.SingleReplica == v1alpha1.SingleReplicaEvict || g.Owner.Kind == "Job" {
 		return
 	}
-	w, known := j.s.TopWorkload(shape.Owner)
+	w, known := j.s.TopWorkload(g.Owner)
 	if !known || w.Replicas != 1 {
 		return
 	}
@@ -81,7 +81,7 @@ func itIsTheOnlyReplica(j *Judge, shape *snapshot.Shape, f *finding) {
 		if w.Kind != "Deployment" {
 			why = "only a Deployment can start the new pod first"
 		}
-		for _, volume := range j.s.VolumesOf(shape) {
+		for _, volume := range j.s.VolumesOf(g.Shape) {
 			if why == "" && !volume.Shared {
 				why = "volume " + volume.Name + " can be on only one node at a time"
 			}
@@ -94,25 +94,25 @@ func itIsTheOnlyReplica(j *Judge, shape *snapshot.Shape, f *finding) {
 	j.liftable(f, &f.refusals, b)
 }
 
-func pdbsCoverIt(j *Judge, shape *snapshot.Shape, f *finding) {
+func pdbsCoverIt(_ *Judge, g *snapshot.Group, f *finding) {
 	if !f.restart {
-		f.pdbs = cover{pdbs: j.s.PDBs(shape)}
+		f.pdbs = cover{pdbs: g.PDBs()}
 	}
 }
 
-func itHasTeamWindows(j *Judge, shape *snapshot.Shape, f *finding) {
-	f.teams = teamsOf(j.s, shape)
+func itHasTeamWindows(_ *Judge, g *snapshot.Group, f *finding) {
+	f.teams = teamsOf(g)
 	// No override lifts these: the window that was meant may have a deny.
-	if shape.UnreadableWindow != "" {
-		f.refusals = append(f.refusals, unreadable(nil, shape.UnreadableWindow))
+	if g.UnreadableWindow != "" {
+		f.refusals = append(f.refusals, unreadable(nil, g.UnreadableWindow))
 	}
-	if ns := j.s.Namespace(shape.Namespace); ns.Unreadable != "" {
+	if ns := g.Space; ns.Unreadable != "" {
 		f.refusals = append(f.refusals, unreadable(nil, "its namespace's "+ns.Unreadable))
 	}
 }
 
-func teamsOf(s *snapshot.Snapshot, shape *snapshot.Shape) (teams []string) {
-	for _, name := range []string{shape.Window, s.Namespace(shape.Namespace).Window} {
+func teamsOf(g *snapshot.Group) (teams []string) {
+	for _, name := range []string{g.Window, g.Space.Window} {
 		if name != "" && !slices.Contains(teams, name) {
 			teams = append(teams, name)
 		}

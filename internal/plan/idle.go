@@ -40,19 +40,20 @@ func (p *pass) judgeIdle(q *PodQueue, pods []PodVerdict) {
 
 func (p *pass) idlePodIsProtected(v *PodVerdict) {
 	pod := v.Pod
-	v.Teams = teamsOf(p.s, pod.Shape)
+	group := p.s.GroupOf(pod.Shape)
+	v.Teams = teamsOf(group)
 	v.Blockers = append(neverRemoved(pod), p.teamsClosed(v.Teams, false)...)
 	if cause := cmp.Or(pod.Unreadable, pod.UnreadableWindow); cause != "" {
 		v.Blockers = append(v.Blockers, unreadable(pod, cause))
 	}
-	if ns := p.s.Namespace(pod.Namespace); ns.Unreadable != "" {
+	if ns := group.Space; ns.Unreadable != "" {
 		v.Blockers = append(v.Blockers, unreadable(pod, "its namespace's "+ns.Unreadable))
 	}
 	// The other projects' annotations are about nodes, and notebook platforms set them on every pod.
 	if pod.ProtectedBy == v1alpha1.AnnotationDoNotDisrupt {
 		v.Blockers = append(v.Blockers, Blocker{DoNotDisrupt, pod, "has the annotation " + pod.ProtectedBy, "remove the annotation"})
 	}
-	pdbs := cover{pdbs: p.s.PDBs(pod.Shape)}
+	pdbs := cover{pdbs: group.PDBs()}
 	v.Blockers = Ruling{Held: pdbs.holds(pod)}.appendTo(v.Blockers, pod, true)
 }
 

@@ -58,8 +58,8 @@ type Judge struct {
 	judgeKey
 	drainRules []snapshot.DrainRule
 	findings   map[*snapshot.Shape]*finding
-	// harmless has the shapes of which no pod, in whatever state, could hold its node.
-	harmless map[*snapshot.Shape]bool
+	// screened is by GroupID. It is nil for a judge of one node, which would gain nothing.
+	screened []screening
 	scratch  finding
 }
 
@@ -75,7 +75,7 @@ func NewJudge(s *snapshot.Snapshot, p *policy.Node, n *snapshot.Node, trigger v1
 }
 
 func newJudge(a *alarm, s *snapshot.Snapshot, key judgeKey, drainRules []snapshot.DrainRule) *Judge {
-	return &Judge{a, s, key, drainRules, map[*snapshot.Shape]*finding{}, map[*snapshot.Shape]bool{}, finding{}}
+	return &Judge{alarm: a, s: s, judgeKey: key, drainRules: drainRules, findings: map[*snapshot.Shape]*finding{}}
 }
 
 // WakeAt is when a ruling could change by itself. It is zero if none could.
@@ -90,30 +90,37 @@ func (j *Judge) liftable(f *finding, list *[]Blocker, b Blocker) {
 	}
 }
 
-func (j *Judge) find(shape *snapshot.Shape, f *finding) {
-	*f = finding{stays: shape.Pinned()}
-	annotationProtectsIt(j, shape, f)
+func (j *Judge) find(g *snapshot.Group, f *finding) {
+	*f = finding{stays: g.Pinned()}
+	annotationProtectsIt(j, g, f)
 	if !f.stays {
-		clusterAPISteersIt(j, shape, f)
+		clusterAPISteersIt(j, g, f)
 	}
 	if !f.stays {
-		for _, check := range shapeChecks {
-			check(j, shape, f)
+		for _, check := range podChecks {
+			check(j, g, f)
 		}
 	}
 }
 
-func (j *Judge) isHarmless(shape *snapshot.Shape) bool {
-	harmless, known := j.harmless[shape]
-	if !known {
-		f := &j.scratch
-		j.find(shape, f)
-		pdbs := f.pdbs.pdbs
-		harmless = len(f.annotated)+len(f.protections)+len(f.refusals)+len(f.teams) == 0 && !shape.Placeholder &&
-			(len(pdbs) == 0 || len(pdbs) == 1 && pdbs[0].Admits(true))
-		j.harmless[shape] = harmless
+// screening is whether some pod of a group, in whatever state, could hold its node.
+type screening uint8
+
+const (
+	unscreened screening = iota
+	harmless
+	suspect
+)
+
+func (j *Judge) screen(g *snapshot.Group) screening {
+	f := &j.scratch
+	j.find(g, f)
+	pdbs := f.pdbs.pdbs
+	if len(f.annotated)+len(f.protections)+len(f.refusals)+len(f.teams) == 0 && !g.Placeholder &&
+		(len(pdbs) == 0 || len(pdbs) == 1 && pdbs[0].Admits(true)) {
+		return harmless
 	}
-	return harmless
+	return suspect
 }
 
 // Rule says what a drain does with a pod.
@@ -124,7 +131,7 @@ func (j *Judge) Rule(pod *snapshot.Pod) Ruling {
 	f := j.findings[pod.Shape]
 	if f == nil {
 		f = &finding{}
-		j.find(pod.Shape, f)
+		j.find(j.s.GroupOf(pod.Shape), f)
 		j.findings[pod.Shape] = f
 	}
 	if pod.GoneBy != 0 {
@@ -177,14 +184,18 @@ func (r Ruling) appendTo(blockers []Blocker, pod *snapshot.Pod, withHeld bool) [
 func podsHoldIt(p *pass, v *Verdict, key judgeKey, drainRules []snapshot.DrainRule) (blockers []Blocker) {
 	j := p.judges[key]
 	if j == nil || drainRules != nil {
-		if j = newJudge(&p.alarm, p.s, key, drainRules); drainRules == nil {
-			p.judges[key] = j
+		j = newJudge(&p.alarm, p.s, key, drainRules)
+		if drainRules == nil {
+			p.judges[key], j.screened = j, make([]screening, p.s.Groups())
 		}
 	}
 	v.teams, v.forced = v.teams[:0], false
-	pods, shapes := p.s.ShapesOn(v.Node.Name)
-	for i, shape := range shapes {
-		if j.isHarmless(shape) {
+	pods, groups := p.s.GroupsOn(v.Node.Name)
+	for i, id := range groups {
+		if j.screened != nil && j.screened[id] == unscreened {
+			j.screened[id] = j.screen(p.s.Group(id))
+		}
+		if j.screened != nil && j.screened[id] == harmless {
 			continue
 		}
 		pod := pods[i]

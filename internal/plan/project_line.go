@@ -153,7 +153,7 @@ func (p *projection) passes(v *Verdict, b Blocker) bool {
 	case DoNotDisrupt:
 		return b.Pod != nil && (b.Pod.ProtectedFor > 0 && b.Pod.Started == 0 || b.Pod.ProtectedFor == 0 && b.Pod.Owner.Kind == "Job")
 	case PodDisruptionBudget:
-		pdb := p.s.PDBs(b.Pod.Shape)[0]
+		pdb := p.s.GroupOf(b.Pod.Shape).PDBs()[0]
 		return pdb.Stale || pdb.Desired < pdb.Expected
 	}
 	return false

@@ -12,8 +12,8 @@ import (
 type host struct {
 	name string
 	pods []*Pod
-	// shapes are those of pods, side by side, so that a pass over the fleet need not touch each pod.
-	shapes []*Shape
+	// groups are those of pods, side by side, so that a pass over the fleet need not touch each pod.
+	groups []GroupID
 	seen   time.Time
 	// busy is, by policy, when a pod that counts last left.
 	busy map[string]time.Time

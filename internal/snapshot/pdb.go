@@ -61,9 +61,9 @@ type pdbIndex struct {
 	byName   map[string]*PDB
 	byAnchor map[string][]*PDB
 
-	// found remembers the PDBs of a label set until a selector changes. Readers fill it, hence the mutex.
-	mu    sync.Mutex
-	found map[Labels][]*PDB
+	// Each Group remembers its PDBs until version counts a change of selectors. Readers fill that in, hence the mutex.
+	mu      sync.Mutex
+	version uint32
 }
 
 func (x *pdbIndex) put(p *PDB) bool {
@@ -84,34 +84,13 @@ func (x *pdbIndex) put(p *PDB) bool {
 
 func (x *pdbIndex) remove(name string) {
 	old := x.byName[name]
-	if x.found = nil; old == nil {
+	if x.version++; old == nil {
 		return
 	}
 	delete(x.byName, name)
 	if x.byAnchor[old.anchor] = slices.DeleteFunc(x.byAnchor[old.anchor], func(p *PDB) bool { return p == old }); len(x.byAnchor[old.anchor]) == 0 {
 		delete(x.byAnchor, old.anchor)
 	}
-}
-
-// PDBs gives the PDBs that select pods of that shape, by name. The result must not be kept or changed.
-func (s *Snapshot) PDBs(shape *Shape) []*PDB {
-	ns := s.namespaces[shape.Namespace]
-	if ns == nil || len(ns.pdbs.byName) == 0 {
-		return nil
-	}
-	x := &ns.pdbs
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	found, known := x.found[shape.Labels]
-	if !known {
-		// Label sets come and go with their pods, so the memory is bounded by those.
-		if x.found == nil || len(x.found) > 2*len(ns.pods) {
-			x.found = map[Labels][]*PDB{}
-		}
-		found = x.search(shape.Labels)
-		x.found[shape.Labels] = found
-	}
-	return found
 }
 
 func (x *pdbIndex) search(set Labels) (found []*PDB) {

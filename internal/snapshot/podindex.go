@@ -12,7 +12,7 @@ import (
 func (s *Snapshot) namespace(name string) *Namespace {
 	ns := s.namespaces[name]
 	if ns == nil {
-		ns = &Namespace{Name: name, pods: map[string]*Pod{}, Removable: map[string]*Pod{}}
+		ns = &Namespace{Name: name, pods: map[string]*Pod{}, groups: map[*Shape]GroupID{}, Removable: map[string]*Pod{}}
 		s.namespaces[name] = ns
 	}
 	return ns
@@ -93,7 +93,7 @@ func (s *Snapshot) index(ns *Namespace, p *Pod) {
 	if p.Node != "" {
 		h := s.host(p.Node)
 		p.Node = h.name // one copy of the name for all of the node's pods
-		h.pods, h.shapes = append(h.pods, p), append(h.shapes, p.Shape)
+		h.pods, h.groups = append(h.pods, p), append(h.groups, s.join(ns, p.Shape))
 	}
 }
 
@@ -107,7 +107,8 @@ func (s *Snapshot) unindex(ns *Namespace, p *Pod, now time.Time) {
 	}
 	if h := s.hosts[p.Node]; h != nil {
 		i := slices.Index(h.pods, p)
-		h.pods, h.shapes = slices.Delete(h.pods, i, i+1), slices.Delete(h.shapes, i, i+1)
+		s.leave(h.groups[i])
+		h.pods, h.groups = slices.Delete(h.pods, i, i+1), slices.Delete(h.groups, i, i+1)
 		s.noteDeparture(h, p, now)
 	}
 }

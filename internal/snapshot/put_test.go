@@ -43,16 +43,16 @@ func randomObject(t *testing.T, r *rand.Rand) policy.Object {
 
 // indexes prints every index, so that a stale entry shows as well as a missing one.
 func indexes(s *Snapshot) string {
-	lines := []string{fmt.Sprint(s.ready, s.Volumes, s.claimOf, slices.Sorted(maps.Keys(s.Nodes)))}
+	lines := []string{fmt.Sprint(s.ready, s.Volumes, s.claimOf, slices.Sorted(maps.Keys(s.Nodes)), len(s.groups)-len(s.freeGroups))}
 	for name := range s.hosts {
 		lines = append(lines, "host "+name)
-		pods, shapes := s.ShapesOn(name)
+		pods, groups := s.GroupsOn(name)
 		for i, p := range pods {
-			lines = append(lines, fmt.Sprint("host ", name, " has ", p.Key(), p.UID, p == s.Pod(p.Namespace, p.Name), p.Shape == shapes[i]))
+			lines = append(lines, fmt.Sprint("host ", name, " has ", p.Key(), p.UID, p == s.Pod(p.Namespace, p.Name), p.Shape == s.Group(groups[i]).Shape, s.Group(groups[i]).Space == s.Namespace(p.Namespace)))
 		}
 	}
 	for ns := range s.Namespaces() {
-		lines = append(lines, fmt.Sprint(ns.Name, ns.Known, slices.Sorted(maps.Keys(ns.pods)), slices.Sorted(maps.Keys(ns.Removable)), slices.Sorted(maps.Keys(ns.pdbs.byAnchor))))
+		lines = append(lines, fmt.Sprint(ns.Name, ns.Known, len(ns.groups), slices.Sorted(maps.Keys(ns.pods)), slices.Sorted(maps.Keys(ns.Removable)), slices.Sorted(maps.Keys(ns.pdbs.byAnchor))))
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
@@ -62,7 +62,7 @@ func checkPDBs(t *testing.T, s *Snapshot, live map[string]policy.Object) {
 	for ns := range s.Namespaces() {
 		for pod := range ns.Pods() {
 			var got, want []string
-			for _, pdb := range s.PDBs(pod.Shape) {
+			for _, pdb := range s.GroupOf(pod.Shape).PDBs() {
 				got = append(got, fmt.Sprint(pdb.Name, pdb.Allowed))
 			}
 			for _, object := range live {

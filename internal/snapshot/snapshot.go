@@ -45,6 +45,8 @@ type Snapshot struct {
 
 	namespaces map[string]*Namespace
 	hosts      map[string]*host
+	groups     []Group
+	freeGroups []GroupID
 	ready      map[types.UID]int32
 	claimOf    map[string]types.NamespacedName // by volume
 	shared     sharer
@@ -80,8 +82,9 @@ type Namespace struct {
 	// Removable has the pods that clean-up may care about: the finished and the ownerless.
 	Removable map[string]*Pod
 
-	pods map[string]*Pod
-	pdbs pdbIndex
+	pods   map[string]*Pod
+	groups map[*Shape]GroupID
+	pdbs   pdbIndex
 }
 
 // New makes an empty snapshot, whose observation begins at since.
@@ -140,14 +143,6 @@ func (s *Snapshot) PodsOn(node string) []*Pod {
 		return h.pods
 	}
 	return nil
-}
-
-// ShapesOn is PodsOn with the shape of each pod, which is much cheaper to read from here than from the pod.
-func (s *Snapshot) ShapesOn(node string) ([]*Pod, []*Shape) {
-	if h := s.hosts[node]; h != nil {
-		return h.pods, h.shapes
-	}
-	return nil, nil
 }
 
 // ReadyPods counts an owner's Ready pods that are not terminating.
