@@ -31,6 +31,12 @@ type etcdPut struct {
 // put writes objects straight to etcd, in the API server's own format. That is far faster than
 // two requests for each, and lets them be old.
 func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error {
+	// The objects of a transaction share a resourceVersion, which never happens through the API server.
+	// A watch that is resumed in the midst of them misses the rest, so a watcher gets them one by one.
+	size := txnSize
+	if b.controller != nil {
+		size = 1
+	}
 	var batch []etcdPut
 	count := 0
 	for object := range objects {
@@ -38,7 +44,7 @@ func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error 
 		if err != nil {
 			return err
 		}
-		if batch = append(batch, op); len(batch) == txnSize {
+		if batch = append(batch, op); len(batch) == size {
 			if err := b.commit(ctx, batch); err != nil {
 				return err
 			}

@@ -28,7 +28,9 @@ func (b *bench) countFewSeries(ctx context.Context) error {
 		return err
 	}
 	b.fewSeries = len(b.scrape(ctx))
-	return b.controller.Stop()
+	controller := b.controller
+	b.controller = nil
+	return controller.Stop()
 }
 
 func (b *bench) steadyState(ctx context.Context) error {
