@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -97,10 +98,8 @@ func (p *pass) survey(policies []*policy.Node) {
 	classes, key := map[string]*class{}, make([]byte, len(policies))
 	all := make([]Verdict, 0, len(p.s.Nodes))
 	granted := map[types.UID]*Verdict{}
-	for _, n := range p.s.Nodes {
-		if n.ControlPlane {
-			continue
-		}
+	for _, worker := range workersByAge(p.s) {
+		n := worker.node
 		for i, each := range policies {
 			if key[i] = 0; each.Selector.Matches(&n.Labels) {
 				key[i] = 1
@@ -120,6 +119,23 @@ func (p *pass) survey(policies []*policy.Node) {
 	for i := range p.book.Grants {
 		p.charge(&p.book.Grants[i], granted[p.book.Grants[i].NodeUID], 1)
 	}
+}
+
+type worker struct {
+	born int64
+	node *snapshot.Node
+}
+
+// workersByAge is nearly the order of the queue. Verdicts that are laid out so are read front to back by every step.
+func workersByAge(s *snapshot.Snapshot) []worker {
+	workers := make([]worker, 0, len(s.Nodes))
+	for _, n := range s.Nodes {
+		if !n.ControlPlane {
+			workers = append(workers, worker{n.Born.Unix(), n})
+		}
+	}
+	slices.SortFunc(workers, func(a, b worker) int { return cmp.Compare(a.born, b.born) })
+	return workers
 }
 
 func (p *pass) newClass(policies []*policy.Node, matches []byte) *class {

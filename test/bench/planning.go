@@ -36,17 +36,23 @@ func (b *bench) fill(size scale, now time.Time) *snapshot.Snapshot {
 	return s
 }
 
-// median times work, each time after prepare.
-func median(runs int, prepare, work func()) time.Duration {
-	times := make([]time.Duration, runs)
-	for i := range times {
-		prepare()
-		began := time.Now()
-		work()
-		times[i] = time.Since(began)
+// medians times each piece of work after prepare. They take turns, so that a slow spell falls on all alike.
+func medians(runs int, prepare func(work func()), works ...func()) []time.Duration {
+	times := make([][]time.Duration, len(works))
+	for range runs {
+		for i, work := range works {
+			prepare(work)
+			began := time.Now()
+			work()
+			times[i] = append(times[i], time.Since(began))
+		}
 	}
-	slices.Sort(times)
-	return times[runs/2]
+	middle := make([]time.Duration, len(works))
+	for i := range times {
+		slices.Sort(times[i])
+		middle[i] = times[i][runs/2]
+	}
+	return middle
 }
 
 func (b *bench) planning(context.Context) error {
@@ -57,7 +63,7 @@ func (b *bench) planning(context.Context) error {
 	// In the controller seconds go by between passes, and other work takes the CPU's caches. Back to back,
 	// only the small cluster fits in them. Both are shown.
 	ballast := make([]byte, 512<<20)
-	evictCaches := func() {
+	evictCaches := func(func()) {
 		for i := 0; i < len(ballast); i += 64 {
 			ballast[i]++
 		}
@@ -65,17 +71,18 @@ func (b *bench) planning(context.Context) error {
 	var large time.Duration
 	for _, mode := range []struct {
 		name    string
-		prepare func()
-	}{{"cold", evictCaches}, {"back to back", func() {}}} {
-		runtime.GC() // A collection in progress would fall on one side only.
-		small := median(41, mode.prepare, func() { plan.Nodes(tenth, now) })
-		large = median(41, mode.prepare, func() { plan.Nodes(whole, now) })
+		prepare func(work func())
+	}{{"cold", evictCaches}, {"back to back", func(work func()) { work() }}} {
+		runtime.GC() // What set-up left is no cost of a pass.
+		took := medians(101, mode.prepare, func() { plan.Nodes(tenth, now) }, func() { plan.Nodes(whole, now) })
+		small := took[0]
+		large = took[1]
 		ratio := large.Seconds() / small.Seconds()
 		b.add(figure{"One planning pass, all nodes due, " + mode.name, fmt.Sprintf("%.1f ms (%.1fx)", large.Seconds()*1000, ratio),
 			fmt.Sprintf("a tenth of the size %.2f ms", small.Seconds()*1000), "under 100 ms, at most 12x", large < 100*time.Millisecond && ratio <= 12})
 	}
 
-	took := median(3, func() {}, func() { forecast.Build(whole, forecast.Options{Now: now, Horizon: 30 * 24 * time.Hour}) })
+	took := medians(3, evictCaches, func() { forecast.Build(whole, forecast.Options{Now: now, Horizon: 30 * 24 * time.Hour}) })[0]
 	b.add(figure{"Forecast of 30 days", fmt.Sprintf("%.2f s", took.Seconds()), fmt.Sprintf("%.0f planning passes", took.Seconds()/large.Seconds()), "under 5 s", took < 5*time.Second})
 	return nil
 }
