@@ -68,11 +68,16 @@ func (b *bench) planning(context.Context) error {
 			ballast[i]++
 		}
 	}
+	warmCaches := func(work func()) {
+		for range 10 {
+			work()
+		}
+	}
 	var large time.Duration
 	for _, mode := range []struct {
 		name    string
 		prepare func(work func())
-	}{{"cold", evictCaches}, {"back to back", func(work func()) { work() }}} {
+	}{{"cold", evictCaches}, {"back to back", warmCaches}} {
 		runtime.GC() // What set-up left is no cost of a pass.
 		took := medians(101, mode.prepare, func() { plan.Nodes(tenth, now) }, func() { plan.Nodes(whole, now) })
 		small := took[0]
