@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"math"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ import (
 )
 
 const (
+	deletionRounds = 5
+
 	podsDue     = `ebbtide_pods_due{policy="evicted"}`
 	podsDeleted = `ebbtide_pods_deleted_total{policy="evicted"}`
 )
@@ -33,42 +36,74 @@ func podDeletions(writes []cluster.AuditEvent) []cluster.AuditEvent {
 	return slices.DeleteFunc(slices.Clone(writes), func(e cluster.AuditEvent) bool { return e.Verb != "delete" || e.Resource != "pods" })
 }
 
+// deletion has both sides take turns, and compares their medians. One round alone is at the mercy of the API
+// server, whose garbage collections and checks of its cache each take a good part of one.
 func (b *bench) deletion(ctx context.Context) error {
-	bare, err := b.deleteBare(ctx)
-	if err != nil {
-		return err
+	var bare, ours []time.Duration
+	writes := 0
+	for round := range deletionRounds {
+		theirs, err := b.deleteBare(ctx, 2*round)
+		if err != nil {
+			return err
+		}
+		took, count, err := b.deleteByPolicy(ctx, 2*round+1)
+		if err != nil {
+			return err
+		}
+		log.Printf("  round %d: %.1f s, and the bare client %.1f s", round+1, took.Seconds(), theirs.Seconds())
+		bare, ours, writes = append(bare, theirs), append(ours, took), writes+count
 	}
-	if err := b.put(ctx, b.patterns.evictedPods(b.scale, 1, b.evicted)); err != nil {
-		return err
-	}
-	if err := b.awaitMetric(ctx, podsDue, b.evicted); err != nil {
-		return err
-	}
-
-	began := time.Now()
-	if err := b.setPodWindow(ctx, v1alpha1.WindowAlways); err != nil {
-		return err
-	}
-	if err := b.awaitMetric(ctx, podsDue, 0); err != nil {
-		return err
-	}
-	sleep(ctx, 2*time.Second) // for the last status
-	writes, err := b.writes(began)
-	deletions := podDeletions(writes)
-	if err != nil || len(deletions) < b.evicted {
-		return fmt.Errorf("the audit log has %d deletions of %d: %w", len(deletions), b.evicted, err)
-	}
-	ours, each := deletions[len(deletions)-1].Completed.Sub(began), float64(len(writes))/float64(b.evicted)
-	ratio := ours.Seconds() / bare.Seconds()
-	b.add(figure{fmt.Sprintf("Deleting %d pods", b.evicted), fmt.Sprintf("%.1f s (%.2fx)", ours.Seconds(), ratio),
-		fmt.Sprintf("bare client %.1f s", bare.Seconds()), "at most 1.25x", ratio <= 1.25})
+	ratio, each := median(ours).Seconds()/median(bare).Seconds(), float64(writes)/float64(deletionRounds*b.evicted)
+	b.add(figure{fmt.Sprintf("Deleting %d pods, median of %d", b.evicted, deletionRounds), fmt.Sprintf("%.1f s (%.2fx)", median(ours).Seconds(), ratio),
+		fmt.Sprintf("bare client %.1f s", median(bare).Seconds()), "at most 1.25x", ratio <= 1.25})
 	b.add(figure{"Writes for each deleted pod", fmt.Sprintf("%.4f", each), "bare client 1", "at most 1.02", each <= 1.02})
 	return nil
 }
 
+// supply adds evicted pods behind a closed window, and returns once the controller has seen them.
+func (b *bench) supply(ctx context.Context, batch, count int) error {
+	if err := b.setPodWindow(ctx, "later"); err != nil {
+		return err
+	}
+	if err := b.put(ctx, b.patterns.evictedPods(b.scale, batch, count)); err != nil {
+		return err
+	}
+	return b.awaitMetric(ctx, podsDue, count)
+}
+
+// deleteByPolicy gives the time from opening the window to the last deletion, and the controller's writes.
+func (b *bench) deleteByPolicy(ctx context.Context, batch int) (time.Duration, int, error) {
+	if err := b.supply(ctx, batch, b.evicted); err != nil {
+		return 0, 0, err
+	}
+	began := time.Now()
+	if err := b.setPodWindow(ctx, v1alpha1.WindowAlways); err != nil {
+		return 0, 0, err
+	}
+	if err := b.awaitMetric(ctx, podsDue, 0); err != nil {
+		return 0, 0, err
+	}
+	sleep(ctx, 2*time.Second) // for the last status
+	writes, err := b.writes(began)
+	if err != nil {
+		return 0, 0, err
+	}
+	deletions := podDeletions(writes)
+	if len(deletions) < b.evicted {
+		return 0, 0, fmt.Errorf("the audit log has %d deletions of %d", len(deletions), b.evicted)
+	}
+	return deletions[len(deletions)-1].Completed.Sub(began), len(writes), nil
+}
+
 // deleteBare is the baseline: 16 workers that know the names, and check nothing. The controller only
 // watches meanwhile, as it also must while it deletes.
-func (b *bench) deleteBare(ctx context.Context) (time.Duration, error) {
+func (b *bench) deleteBare(ctx context.Context, batch int) (time.Duration, error) {
+	// The first batch came with the cluster.
+	if batch > 0 {
+		if err := b.supply(ctx, batch, b.evicted); err != nil {
+			return 0, err
+		}
+	}
 	config, err := clientcmd.BuildConfigFromFlags("", b.kubeconfig)
 	if err != nil {
 		return 0, err
@@ -79,7 +114,7 @@ func (b *bench) deleteBare(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	var pods []*corev1.Pod
-	for pod := range b.patterns.evictedPods(b.scale, 0, b.evicted) {
+	for pod := range b.patterns.evictedPods(b.scale, batch, b.evicted) {
 		pods = append(pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()}})
 	}
 	var group errgroup.Group
@@ -97,14 +132,7 @@ func (b *bench) deleteBare(ctx context.Context) (time.Duration, error) {
 // pausing pauses a deletion at full speed, again and again, and reads from the audit log how long each took to bite.
 func (b *bench) pausing(ctx context.Context) error {
 	const podsPerPause = 250
-	if err := b.setPodWindow(ctx, "later"); err != nil {
-		return err
-	}
-	supply := b.pauses * podsPerPause
-	if err := b.put(ctx, b.patterns.evictedPods(b.scale, 2, supply)); err != nil {
-		return err
-	}
-	if err := b.awaitMetric(ctx, podsDue, supply); err != nil {
+	if err := b.supply(ctx, 2*deletionRounds, b.pauses*podsPerPause); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -141,12 +141,12 @@ func (p *patterns) owners(app int) []client.Object {
 	}}
 }
 
-// evictedPods gives count pods that failed a day ago. Each round has names of its own.
-func (p *patterns) evictedPods(size scale, round, count int) iter.Seq[client.Object] {
+// evictedPods gives count pods that failed a day ago. Each batch has names of its own.
+func (p *patterns) evictedPods(size scale, batch, count int) iter.Seq[client.Object] {
 	return func(yield func(client.Object) bool) {
 		for i := range count {
 			app := i % (size.running / replicas)
-			pod := p.newPod(app, fmt.Sprintf("%s-e%d-%d", replicaSetOf(app).Name, round, i), nodeName(i%size.nodes))
+			pod := p.newPod(app, fmt.Sprintf("%s-e%d-%d", replicaSetOf(app).Name, batch, i), nodeName(i%size.nodes))
 			pod.Status.Phase, pod.Status.Reason, pod.Status.Message = corev1.PodFailed, "Evicted", "The node was low on resource: memory."
 			ended := &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: metav1.NewTime(time.Now().Add(-24 * time.Hour))}
 			for c := range pod.Status.ContainerStatuses {

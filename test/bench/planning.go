@@ -36,6 +36,10 @@ func (b *bench) fill(size scale, now time.Time) *snapshot.Snapshot {
 	return s
 }
 
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
 // medians times each piece of work after prepare. They take turns, so that a slow spell falls on all alike.
 func medians(runs int, prepare func(work func()), works ...func()) []time.Duration {
 	times := make([][]time.Duration, len(works))
@@ -49,8 +53,7 @@ func medians(runs int, prepare func(work func()), works ...func()) []time.Durati
 	}
 	middle := make([]time.Duration, len(works))
 	for i := range times {
-		slices.Sort(times[i])
-		middle[i] = times[i][runs/2]
+		middle[i] = median(times[i])
 	}
 	return middle
 }
