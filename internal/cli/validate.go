@@ -26,7 +26,8 @@ func newValidateCommand(e *env) *cobra.Command {
 		Use:   "validate -f FILE...",
 		Short: "Check manifests with no cluster",
 		Long: `Give the API server's verdict on Ebbtide's objects, and then the controller's, with file and line.
-Other kinds are passed over. The exit code is 1 if there is an error; warnings don't fail.`,
+Other kinds are passed over. The exit code is 1 if there is an error; warnings don't fail.
+A file may have up to 4 GiB, and an object up to 8 MiB.`,
 		Example: `  # Check a folder
   ebbtide validate -f clusters/prod
 
