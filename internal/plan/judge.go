@@ -112,6 +112,16 @@ const (
 	suspect
 )
 
+func (j *Judge) knownHarmless(id snapshot.GroupID) bool {
+	if j.screened == nil {
+		return false
+	}
+	if j.screened[id] == unscreened {
+		j.screened[id] = j.screen(j.s.Group(id))
+	}
+	return j.screened[id] == harmless
+}
+
 func (j *Judge) screen(g *snapshot.Group) screening {
 	f := &j.scratch
 	j.find(g, f)
@@ -192,10 +202,7 @@ func podsHoldIt(p *pass, v *Verdict, key judgeKey, drainRules []snapshot.DrainRu
 	v.teams, v.forced = v.teams[:0], false
 	pods, groups := p.s.GroupsOn(v.Node.Name)
 	for i, id := range groups {
-		if j.screened != nil && j.screened[id] == unscreened {
-			j.screened[id] = j.screen(p.s.Group(id))
-		}
-		if j.screened != nil && j.screened[id] == harmless {
+		if j.knownHarmless(id) {
 			continue
 		}
 		pod := pods[i]
