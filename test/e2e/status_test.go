@@ -8,6 +8,7 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
@@ -86,8 +87,12 @@ func TestAnInvalidObjectNamesItsFieldAndAffectsNoOther(t *testing.T) {
 func TestWhatAnOperatorSees(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
-	controller := e.StartController("--leader-elect")
-	_, err := h.Fetch(controller.HealthURL + "/healthz")
+	profiles, err := cluster.FreeAddress()
+	e.Must(err)
+	controller := e.StartController("--leader-elect", "--pprof-bind-address="+profiles, "--zap-log-level=debug")
+	_, err = h.Fetch(controller.HealthURL + "/healthz")
+	e.Must(err)
+	_, err = h.Fetch("http://" + profiles + "/debug/pprof/heap")
 	e.Must(err)
 	opening := h.In(time.Hour)
 	e.OpensAt("night", opening)
@@ -115,6 +120,14 @@ func TestWhatAnOperatorSees(t *testing.T) {
 		awaitDrainSays(e, d.node, "PDB web/web")
 		expectMention(e, e.Kubectl("get", "ebbtide", "--all-namespaces"), "MaxConcurrent", "Draining", "PDB web/web", opening.UTC().Format(time.RFC3339))
 	})
+	e.Step("status says when a window opens and closes", func(e *h.Env) {
+		e.Eventually("the window and its policy have the times", func() error {
+			window, policy := h.Get[v1alpha1.MaintenanceWindow](e, "night").Status, h.Get[v1alpha1.PodCleanupPolicy](e, "batch/clean").Status
+			opens, closes := new(metav1.NewTime(opening)), new(metav1.NewTime(opening.Add(time.Hour)))
+			return h.Want(!window.Open && window.NextOpen.Equal(opens) && window.NextClose.Equal(closes) && policy.NextOpen.Equal(opens),
+				"the window has %+v, and the policy %+v", window, policy)
+		})
+	})
 	e.Step("nothing is written while nothing changes, though a drain is stuck", func(e *h.Env) {
 		// The Lease is renewed every two seconds, so its renewals are a clock that runs only while the controller does.
 		isLease := func(r h.Request) bool { return r.Resource == "leases" }
@@ -138,6 +151,9 @@ func TestWhatAnOperatorSees(t *testing.T) {
 		e.AwaitMetric(2, "ebbtide_rotation_duration_seconds_count", "policy=web")
 		e.AwaitMetric(float64(len(e.Destructive().Of(h.Evict).Done())), "ebbtide_evictions_total", "result=evicted")
 		e.AwaitMetric(3, "ebbtide_pods_deleted_total", "policy=batch/clean")
+		e.Eventually("the debug log tells of the pods", func() error {
+			return h.Want(strings.Contains(controller.Log(), "Removed a pod"), "it does not")
+		})
 		e.AwaitMetric(0, "ebbtide_nodes_due", "policy=web")
 		e.AwaitMetric(0, "ebbtide_node_oldest_overdue_seconds", "policy=web")
 		e.AwaitMetric(1, "ebbtide_window_open", "window=night")

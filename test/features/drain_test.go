@@ -88,6 +88,8 @@ func waitOutlastsTheWindow(e *harness.Env) {
 	openWindow(e, "patient")
 	e.AwaitDone(1, harness.Retire, "patient")
 	e.Must(same("requests", e.Destructive().On("patient").Done().Names(), []string{"patient-1", service.Name, "patient-1"}))
+	status := e.AwaitPhase("patient-1", v1alpha1.PhaseRecovering).Status
+	e.Must(harness.Want(status.ResumedAt != nil && !status.ResumedAt.Before(status.CordonedAt), "it was cordoned at %v, and resumed at %v", status.CordonedAt, status.ResumedAt))
 }
 
 func waitTimesOut(e *harness.Env) {

@@ -16,11 +16,15 @@ import (
 	"github.com/ebbtide-dev/ebbtide/test/harness"
 )
 
-const withSurge = "surge: {enabled: true}"
+const (
+	withSurge        = "surge: {enabled: true}"
+	placeholderImage = "example.com/mirrored/pause"
+)
 
 func TestSurge(t *testing.T) {
 	t.Parallel()
-	e := start(t)
+	e := harness.New(t)
+	e.StartController("--placeholder-image=" + placeholderImage)
 	e.Together(harness.Scenarios{
 		"several nodes surge at once, and each waits for room of its own": severalNodesSurge,
 		"each pod's placement rules decide where there is room":           placementIsCarriedOver,
@@ -152,6 +156,9 @@ func stopSurge(e *harness.Env, pool string, stop func(*v1alpha1.NodeRotation)) {
 	e.Deploy(harness.App{Name: "service", Pool: pool, Replicas: 2})
 	node := e.Rotate(pool, withSurge)[0]
 	awaitPlaceholders(e, pool, 2)
+	for _, pod := range placeholderPods(e, pool) {
+		e.Must(harness.Want(pod.Spec.Containers[0].Image == placeholderImage, "placeholder %s runs %s", pod.Name, pod.Spec.Containers[0].Image))
+	}
 	stop(e.AwaitPhase(node, v1alpha1.PhaseSurging))
 	awaitPlaceholders(e, pool, 0)
 	e.AwaitHandedBack(node)
