@@ -18,8 +18,8 @@ import (
 
 const (
 	// policyReadLife is how long a read of the policy from the API server is trusted. The guard refuses
-	// a request once that read is guard.ReadLife old, so this leaves half of that time for the request.
-	policyReadLife = guard.ReadLife / 2
+	// a request once that read is guard.MinReadLife old, so this leaves half of that time for the request.
+	policyReadLife = guard.MinReadLife / 2
 	// policyReadTimeout bounds that read, during which the queue removes nothing.
 	policyReadTimeout = 5 * time.Second
 	// backOffAfterError is how long a queue removes nothing after a request has failed.

@@ -139,9 +139,11 @@ func (c *Cleaner) sendGuarded(ctx context.Context, r *removal, request func(cont
 	check := func(rules *policy.Rules, at time.Time) []plan.Blocker {
 		return podplan.GuardBlockers(rules, r.policy, r.decision.Teams, at)
 	}
-	err = c.Guard.Do(ctx, r.policyReadAt, check, func(ctx context.Context) error {
+	send := func(ctx context.Context) error {
 		sent = true
 		return request(ctx)
-	})
+	}
+	what := "the removal of pod " + r.decision.Pod.Key()
+	err = c.Guard.Do(ctx, guard.Request{What: what, ReadAt: r.policyReadAt, Check: check, Send: send})
 	return sent, err
 }

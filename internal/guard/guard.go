@@ -20,10 +20,10 @@ import (
 const (
 	// pauseDeadline is the promise: a pause stops every new request within this time.
 	pauseDeadline = time.Second
-	// ReadLife is how old the caller's own reads may be when its request is sent.
-	ReadLife = 2 * time.Second
-	// requestTimeout is the deadline of a request, and so the longest that one can delay the acknowledgement of a pause.
-	requestTimeout = 5 * time.Second
+	// MinReadLife is how old the caller's own reads may be when its request is sent.
+	MinReadLife = 2 * time.Second
+	// RequestTimeout is the deadline of a request, and so the longest that one can delay the acknowledgement of a pause.
+	RequestTimeout = 5 * time.Second
 	// transitTime is the time that a request is given to reach the API server before its window closes.
 	transitTime = 250 * time.Millisecond
 )
@@ -38,7 +38,7 @@ const (
 	// reuseLimit is the age at which those others wait for the new listing, since the old one could expire during their checks.
 	reuseLimit = RulesLife * 9 / 10
 	// Reach is how long after its reads began a request can still land.
-	Reach = ReadLife + requestTimeout
+	Reach = MinReadLife + RequestTimeout
 )
 
 // ErrStale means that the reads behind a request are too old, as after the process was frozen. Read again.
@@ -66,9 +66,23 @@ type Guard struct {
 	invalidations atomic.Uint64
 }
 
-// Do makes one request if check allows it. readAt is when the caller began the reads that led to it.
-func (g *Guard) Do(ctx context.Context, readAt time.Time, check Check, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+// Request is one destructive request.
+type Request struct {
+	// What describes it in the status of a pause that waits for it, as in "the eviction of pod shop/web-0".
+	What string
+	// ReadAt is when the caller began the reads that led to it.
+	ReadAt time.Time
+	// Check may be called from another goroutine for as long as the request is outstanding.
+	Check Check
+	Send  func(context.Context) error
+}
+
+// ReadLife is how old a caller's own reads may be when its request is sent.
+func (g *Guard) ReadLife() time.Duration { return MinReadLife }
+
+// Do makes one request if its check allows it.
+func (g *Guard) Do(ctx context.Context, request Request) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	g.requests.RLock()
 	defer g.requests.RUnlock()
@@ -79,14 +93,14 @@ func (g *Guard) Do(ctx context.Context, readAt time.Time, check Check, request f
 	}
 	now := g.Clock.Now()
 	for _, at := range []time.Time{now, now.Add(transitTime)} {
-		if blockers := check(listed.rules, at); len(blockers) > 0 {
+		if blockers := request.Check(listed.rules, at); len(blockers) > 0 {
 			return &Refusal{blockers}
 		}
 	}
-	if now.Sub(readAt) > ReadLife || !g.isFresh(listed, RulesLife) {
+	if now.Sub(request.ReadAt) > g.ReadLife() || !g.isFresh(listed, RulesLife) {
 		return ErrStale
 	}
-	return request(ctx)
+	return request.Send(ctx)
 }
 
 // Rules gives the windows, pauses and node policies, as the API server had them a moment ago.

@@ -70,13 +70,13 @@ func cleanupCheck(rules *policy.Rules, at time.Time) []plan.Blocker {
 
 // try gives "sent", the reason for a refusal, or the error.
 func (s *server) try(readAge time.Duration) (outcome string) {
-	err := s.guard.Do(context.Background(), s.Now().Add(-readAge), cleanupCheck, func(ctx context.Context) error {
+	err := s.guard.Do(context.Background(), Request{ReadAt: s.Now().Add(-readAge), Check: cleanupCheck, Send: func(ctx context.Context) error {
 		if _, bounded := ctx.Deadline(); !bounded {
 			return errors.New("the request has no deadline")
 		}
 		outcome = "sent"
 		return nil
-	})
+	}})
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return outcome + string(refusal.Blockers[0].Reason)
 	}
@@ -103,7 +103,7 @@ func TestARequestIsSentOnlyOnFreshRulesThatAllowIt(t *testing.T) {
 		readAge time.Duration
 		want    string
 	}{
-		"open":                          {func(*server) {}, ReadLife, "sent"},
+		"open":                          {func(*server) {}, MinReadLife, "sent"},
 		"paused":                        {func(s *server) { s.paused = true }, 0, "Paused"},
 		"a pause that no watch told of": {pauseLater(func(s *server) { s.Step(RulesLife) }), 0, "Paused"},
 		"a pause that a watch told of":  {pauseLater(func(s *server) { s.guard.Invalidate() }), 0, "Paused"},
@@ -111,9 +111,9 @@ func TestARequestIsSentOnlyOnFreshRulesThatAllowIt(t *testing.T) {
 		"just in time to arrive":        {func(s *server) { s.SetTime(closing.Add(-transitTime - 1)) }, 0, "sent"},
 		"too late to arrive":            {func(s *server) { s.SetTime(closing.Add(-transitTime)) }, 0, "WindowClosed"},
 		"just before the opening":       {func(s *server) { s.SetTime(closing.Add(-7*time.Hour - 1)) }, 0, "WindowClosed"},
-		"old reads":                     {func(*server) {}, ReadLife + 1, ErrStale.Error()},
+		"old reads":                     {func(*server) {}, MinReadLife + 1, ErrStale.Error()},
 		"a freeze while listing":        {func(s *server) { s.afterList = func() { s.Step(RulesLife + 1) } }, 0, ErrStale.Error()},
-		"a freeze between the lists":    {func(s *server) { s.slowWindows = ReadLife + RulesLife + 1 }, -time.Hour, ErrStale.Error()},
+		"a freeze between the lists":    {func(s *server) { s.slowWindows = MinReadLife + RulesLife + 1 }, -time.Hour, ErrStale.Error()},
 		"an edit while listing":         {func(s *server) { s.afterList = s.guard.Invalidate }, 0, ErrStale.Error()},
 		"a server that has gone":        {pauseLater(goDown), 0, "checking for a pause: down"},
 	} {
@@ -139,7 +139,7 @@ func TestABurstOfRequestsSharesOneListing(t *testing.T) {
 func TestWaitForRequestsOutlastsAnOutstandingRequest(t *testing.T) {
 	s := newServer(closing.Add(-time.Hour))
 	returned := make(chan struct{})
-	err := s.guard.Do(t.Context(), s.Now(), cleanupCheck, func(context.Context) error {
+	err := s.guard.Do(t.Context(), Request{ReadAt: s.Now(), Check: cleanupCheck, Send: func(context.Context) error {
 		go func() {
 			s.guard.WaitForRequests()
 			close(returned)
@@ -156,7 +156,7 @@ func TestWaitForRequestsOutlastsAnOutstandingRequest(t *testing.T) {
 			s.guard.requests.RUnlock()
 			runtime.Gosched()
 		}
-	})
+	}})
 	<-returned
 	if err != nil {
 		t.Error(err)

@@ -37,7 +37,7 @@ func (g *Guard) isFresh(listed *listing, maxAge time.Duration) bool {
 	if listed == nil || listed.invalidations != g.invalidations.Load() {
 		return false
 	}
-	return g.Clock.Since(listed.pausesListedAt) <= maxAge && g.Clock.Since(listed.startedAt) <= maxAge+ReadLife
+	return g.Clock.Since(listed.pausesListedAt) <= maxAge && g.Clock.Since(listed.startedAt) <= maxAge+MinReadLife
 }
 
 // freshListing gives the latest listing, and renews it well before it expires, so that a steady stream

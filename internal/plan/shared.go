@@ -31,14 +31,6 @@ func InvalidPolicy(name string, problems policy.Problems) []Blocker {
 	return Block(PolicyInvalid, "policy "+name+" is invalid: "+problems.String(), "correct the policy or its window")
 }
 
-// UnreadyLedger gives a blocker unless the ledger can record what is spent.
-func UnreadyLedger(l *ledger.Ledger) []Blocker {
-	if l.Ready {
-		return nil
-	}
-	return Block(LedgerNotReady, "the controller has not set up its ledger", "check that the controller is running")
-}
-
 // ActivePauses gives a blocker for each pause that covers one of the policies.
 func (c *SharedChecks) ActivePauses(target v1alpha1.PauseTarget, policies ...string) []Blocker {
 	var blockers []Blocker

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
@@ -86,7 +87,7 @@ func (s *step) sendGuarded(ctx context.Context, request func(context.Context) er
 		blockers, _ := s.pausesAndWindows().Blockers(rules, at)
 		return blockers
 	}
-	return s.Guard.Do(ctx, s.now, check, request)
+	return s.Guard.Do(ctx, guard.Request{ReadAt: s.now, Check: check, Send: request})
 }
 
 func (s *step) retireTarget(settings policy.Retire) retire.Target {

@@ -103,7 +103,7 @@ func TestASlowAPIServerIsGivenAsTheReason(t *testing.T) {
 	policy.Spec.ExpireAfter = "1m"
 	policy.Spec.Retire = &v1alpha1.Retire{Method: v1alpha1.RetireExternal}
 	f.must(f.Client.Update(t.Context(), policy))
-	f.readDelay = guard.ReadLife / 2
+	f.readDelay = guard.MinReadLife / 2
 	if status, _ := f.stepAfter(0); f.node.Spec.Unschedulable || !strings.Contains(status.Message, "too slowly") {
 		t.Errorf("cordoned %t; %s: %q", f.node.Spec.Unschedulable, status.Phase, status.Message)
 	}

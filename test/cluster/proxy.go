@@ -18,6 +18,28 @@ import (
 // then panic with [http.ErrAbortHandler].
 type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
+// Delay makes every request take that much longer, half on its way there and half on its way back. A
+// watch starts late, and then its events come at once.
+func Delay(delay time.Duration) Interceptor {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		time.Sleep(delay / 2)
+		next.ServeHTTP(lateAnswer{w, delay / 2}, r)
+	}
+}
+
+type lateAnswer struct {
+	http.ResponseWriter
+	delay time.Duration
+}
+
+func (w lateAnswer) WriteHeader(code int) {
+	time.Sleep(w.delay)
+	w.ResponseWriter.WriteHeader(code)
+}
+
+// Unwrap lets the proxy flush each event of a watch.
+func (w lateAnswer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 // Proxy stands in front of the API server. Clients keep their own identity through it.
 type Proxy struct {
 	// URL is the server to give to ServiceAccountKubeconfig.

@@ -42,7 +42,7 @@ func budgetIsUnreadable(nodePolicy *policy.NodePolicy) bool {
 }
 
 func ledgerIsNotReady(p *Planner, _ *Candidate) []plan.Blocker {
-	return plan.UnreadyLedger(p.ledger)
+	return plan.UnreadyLedger(p.ledger, p.snapshot.LedgerFailure)
 }
 
 func ledgerIsFull(p *Planner, c *Candidate) []plan.Blocker {

@@ -74,7 +74,7 @@ func ledgerCannotCount(p *planner, cleanupPolicy *policy.CleanupPolicy) []plan.B
 	if !cleanupPolicy.CountsOpenings() {
 		return nil
 	}
-	return plan.UnreadyLedger(p.snapshot.Ledger)
+	return plan.UnreadyLedger(p.snapshot.Ledger, p.snapshot.LedgerFailure)
 }
 
 func policyIsDryRun(_ *planner, cleanupPolicy *policy.CleanupPolicy) []plan.Blocker {

@@ -77,12 +77,6 @@ func startSeconds(pod *corev1.Pod) uint16 {
 // StartUp gives how long the pod took to become Ready, or zero if that is not known.
 func (p *Pod) StartUp() time.Duration { return time.Duration(p.startSeconds) * time.Second }
 
-// End describes a finished pod.
-type End struct {
-	At                             time.Time
-	Phase, Reason, ResourceVersion string
-}
-
 // NewPod makes the record of a pod that is not in a Snapshot, such as one from a live list.
 func NewPod(pod *corev1.Pod, now time.Time) *Pod { return newPod(&interner{}, pod, nil, now) }
 
@@ -99,16 +93,7 @@ func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 		Pending:          pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "",
 	}
 	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
-		firstSeen := now
-		if old != nil && old.End != nil {
-			firstSeen = old.End.At
-		}
-		p.End = &End{
-			At:              finishTime(pod, firstSeen),
-			Phase:           string(pod.Status.Phase),
-			Reason:          pod.Status.Reason,
-			ResourceVersion: pod.ResourceVersion,
-		}
+		p.End = newEnd(pod, old, now)
 	}
 	for _, condition := range pod.Status.Conditions {
 		switch condition.Type {
@@ -139,54 +124,6 @@ func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 		p.Shape = shared.shape(shape)
 	}
 	return p
-}
-
-// finishTime gives the best evidence of when a pod finished. It never gives a zero time, which would
-// make the pod look very old and have it removed at once.
-func finishTime(pod *corev1.Pod, firstSeen time.Time) time.Time {
-	if ended, ok := lastContainerEnd(pod); ok {
-		return ended.UTC()
-	}
-	if written := lastStatusWrite(pod); isPlausible(written, pod) {
-		// The API server rounds this time down, and a pod must never go early.
-		return written.Add(time.Second).UTC()
-	}
-	return firstSeen
-}
-
-// lastContainerEnd gives when the last container ended, or false unless every container says when it did.
-func lastContainerEnd(pod *corev1.Pod) (time.Time, bool) {
-	if len(pod.Status.ContainerStatuses) < max(1, len(pod.Spec.Containers)) {
-		return time.Time{}, false
-	}
-	var latest time.Time
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for i := range statuses {
-			ended := statuses[i].State.Terminated
-			if ended == nil || !isPlausible(ended.FinishedAt.Time, pod) {
-				return time.Time{}, false
-			}
-			if ended.FinishedAt.After(latest) {
-				latest = ended.FinishedAt.Time
-			}
-		}
-	}
-	return latest, true
-}
-
-func lastStatusWrite(pod *corev1.Pod) time.Time {
-	var latest time.Time
-	for _, entry := range pod.ManagedFields {
-		if entry.Subresource == "status" && entry.Time != nil && entry.Time.After(latest) {
-			latest = entry.Time.Time
-		}
-	}
-	return latest
-}
-
-// isPlausible rules out a time that was never set, and one from before the pod existed.
-func isPlausible(t time.Time, pod *corev1.Pod) bool {
-	return t.Unix() > 0 && !t.Before(pod.CreationTimestamp.Time)
 }
 
 // Active reports whether the pod is neither finished nor terminating.

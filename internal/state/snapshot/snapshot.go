@@ -40,6 +40,10 @@ type Snapshot struct {
 	// Unseen says, by kind, why an optional kind could not be listed.
 	Unseen  map[string]string
 	Answers map[Question]Answer
+	// Stale says, by kind, why the records of that kind cannot be trusted for now.
+	Stale map[string]string
+	// LedgerFailure says why the ledger cannot be written, or is "".
+	LedgerFailure string
 
 	set   policy.Set
 	rules atomic.Pointer[policy.Rules]
@@ -96,6 +100,7 @@ func New(since time.Time) *Snapshot {
 		GroupSizes:            map[NodeGroup]int32{},
 		CronJobs:              map[string]CronJob{},
 		Unseen:                map[string]string{},
+		Stale:                 map[string]string{},
 		Answers:               map[Question]Answer{},
 		versions:              map[string]ruleVersion{},
 		namespaces:            map[string]*Namespace{},
