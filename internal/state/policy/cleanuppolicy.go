@@ -37,6 +37,8 @@ type CleanupPolicy struct {
 	DryRun    bool
 	// Problems are the policy's own and, in one that came from Rules, those of its windows.
 	Problems Problems
+	// Warnings name settings that are valid but can match no pod. They hold nothing back.
+	Warnings Problems
 	// Hours is set in a policy that came from Rules.
 	Hours   *Hours
 	Windows []string
