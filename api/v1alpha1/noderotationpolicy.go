@@ -194,7 +194,8 @@ type Gate struct {
 	// +optional
 	Alertmanager *AlertmanagerGate `json:"alertmanager,omitempty"`
 
-	// Credentials: the keys token, or username and password, and ca.crt.
+	// Credentials: the keys token, or username and password, and ca.crt. Each key header.NAME is sent as
+	// the header NAME, such as header.X-Scope-OrgID.
 	// +optional
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
 }
@@ -222,6 +223,11 @@ type AlertmanagerGate struct {
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=512
 	Matchers []string `json:"matchers,omitempty"`
+
+	// Hold until Alertmanager has run this long, since it loses its alerts when it restarts. Allow for Prometheus'
+	// resend delay plus the longest evaluation interval. Default 2m30s. With 0s the uptime is not asked for.
+	// +optional
+	MinUptime GateDuration `json:"minUptime,omitempty"`
 }
 
 // NodeRotationPolicyList is a list of NodeRotationPolicies.

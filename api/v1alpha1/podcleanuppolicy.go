@@ -93,7 +93,7 @@ type PodCleanupRules struct {
 	// +kubebuilder:validation:MaxItems=2
 	Phases []FinishedPhase `json:"phases,omitempty"`
 
-	// Values of the pod's status.reason, such as Evicted. Default any.
+	// Values of the pod's status.reason, such as Evicted. Default any. OOMKilled and Error go in containerReasons.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
@@ -101,6 +101,16 @@ type PodCleanupRules struct {
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=128
 	Reasons []string `json:"reasons,omitempty"`
+
+	// Reasons for which a container ended, as kubectl shows them: OOMKilled, Error, Completed, Init:Error. Default any.
+	// If reasons is set too, a pod that matches either is covered.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=128
+	ContainerReasons []string `json:"containerReasons,omitempty"`
 
 	// Kinds of owner whose finished pods may go. Default None, ReplicaSet, ReplicationController,
 	// DaemonSet, StatefulSet and Job. A Job's pods wait until the Job has finished.
@@ -187,7 +197,8 @@ type IdleQuery struct {
 	// +optional
 	Threshold Number `json:"threshold,omitempty"`
 
-	// Credentials: the keys token, or username and password, and ca.crt.
+	// Credentials: the keys token, or username and password, and ca.crt. Each key header.NAME is sent as
+	// the header NAME, such as header.X-Scope-OrgID.
 	// +optional
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
 }

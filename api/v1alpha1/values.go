@@ -32,7 +32,7 @@ const Never Lifetime = "Never"
 
 // The API server estimates the cost of each CEL rule, and refuses a CRD whose rules cost too much. Inside
 // a list, a regular expression on an int-or-string does, and on Kubernetes 1.29 so does == on its type.
-// So WindowDuration checks its form with a pattern, and its type with the operator in.
+// So WindowDuration and GateDuration check their form with a pattern, and their type with the operator in.
 
 // WindowDuration is a Duration in a window's entry.
 // +kubebuilder:validation:XIntOrString
@@ -43,6 +43,14 @@ const Never Lifetime = "Never"
 // +kubebuilder:validation:XValidation:rule="!(self in ['0s', '0m', '0h', '0d', '0w'])",message="must be longer than zero"
 // +kubebuilder:validation:XValidation:rule="type(self) in [int] || size(self) <= 6 || !(self.endsWith('d') || self.endsWith('w'))",message="must be at most 100 years, with the largest unit first"
 type WindowDuration string
+
+// GateDuration is a Duration in a gate.
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Pattern=`^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$`
+// +kubebuilder:validation:XValidation:rule="type(self) in [string] && (self.endsWith('s') || self.endsWith('m') || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))",message="must be a duration with a unit (s, m, h, d or w), such as 0s or 5m"
+type GateDuration string
 
 // Time is an RFC 3339 time, such as 2027-01-05T18:00:00Z.
 // +kubebuilder:validation:MaxLength=40
@@ -57,6 +65,9 @@ func (d *Lifetime) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*str
 
 // UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
 func (d *WindowDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
+
+// UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
+func (d *GateDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
 
 // unmarshalText reads a JSON string, or takes a JSON number as it is written.
 func unmarshalText(data []byte, into *string) error {
@@ -83,6 +94,10 @@ type LabelValue string
 // template with no value, would then be empty and match everything. So the fields of Selector are
 // nullable, which keeps the null for a rule to refuse.
 
+// An object may be stored with a key that no label can have. Its status and its other fields must stay writable, so
+// the rules on keys pass a value that is unchanged. Kubernetes 1.29 drops optionalOldSelf, after which oldSelf is a
+// plain value and the rules run only on updates. They compare it in both forms, so that they compile there too.
+
 // Selector is a Kubernetes label selector. All of its requirements must hold.
 // +structType=atomic
 // +kubebuilder:validation:XValidation:rule="size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)",message="matchLabels or matchExpressions has no value, as when a template has none for it"
@@ -92,6 +107,7 @@ type Selector struct {
 	// +nullable
 	// +kubebuilder:validation:MaxProperties=32
 	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="is empty, as when a template has no value for it; name a label, or leave matchLabels out"
+	// +kubebuilder:validation:XValidation:rule="self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')) || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]",optionalOldSelf=true,message="has a key that no label can have; write a name of up to 63 letters, digits, '-', '_' and '.', after an optional prefix such as example.com/"
 	MatchLabels map[string]LabelValue `json:"matchLabels,omitempty"`
 
 	// Requirements on labels.
@@ -99,6 +115,7 @@ type Selector struct {
 	// +nullable
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:XValidation:rule="self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')) || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]",optionalOldSelf=true,message="has a key that no label can have; write a name of up to 63 letters, digits, '-', '_' and '.', after an optional prefix such as example.com/"
 	MatchExpressions []Requirement `json:"matchExpressions,omitempty"`
 }
 

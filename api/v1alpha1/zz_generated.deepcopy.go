@@ -1143,6 +1143,11 @@ func (in *PodCleanupRules) DeepCopyInto(out *PodCleanupRules) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.ContainerReasons != nil {
+		in, out := &in.ContainerReasons, &out.ContainerReasons
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.OwnerKinds != nil {
 		in, out := &in.OwnerKinds, &out.OwnerKinds
 		*out = make([]string, len(*in))

@@ -9,4 +9,5 @@ resources:
 - nodes-empty.yaml
 - nodes-reboot.yaml
 - pods-cluster.yaml
+- pods-crashed.yaml
 - pods-namespace.yaml

@@ -164,6 +164,8 @@ func (f *Fleet) match(decision *nodeplan.Decision, p *policy.NodePolicy) Match {
 	switch {
 	case match.DryRun:
 		match.Message = "a dry run; " + f.dryRunMessage(decision, p)
+	case p.SelectorUnreadable:
+		match.Message = "its nodeSelector cannot be read and may mean this node, so it holds the node until that is corrected"
 	case match.Cap:
 		match.Message = "a cap: its budget, gates and denies apply"
 	case match.OwnsAge && match.OwnsEmpty:

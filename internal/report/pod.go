@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
@@ -132,10 +133,8 @@ func (f *Fleet) whyLeftOut(p *policy.CleanupPolicy, pod *snapshot.Pod, owner str
 	switch {
 	case field == "phases":
 		return field, "phases does not list " + pod.End.Phase
-	case field == "reasons" && pod.End.Reason == "":
-		return field, "reasons is set, and the pod has no status.reason"
-	case field == "reasons":
-		return field, "reasons does not list " + pod.End.Reason
+	case field == "reasons" || field == "containerReasons":
+		return field, whyNoReasonMatches(p, pod.End)
 	case field == "ownerKinds":
 		return field, "ownerKinds does not list " + pod.OwnerKind()
 	case field != "":
@@ -148,6 +147,28 @@ func (f *Fleet) whyLeftOut(p *policy.CleanupPolicy, pod *snapshot.Pod, owner str
 		return "", "the pod has not finished, and idle is only for pods that have no owner"
 	}
 	return "", "policy " + owner + " outranks it: a namespaced policy comes first, then the longest time, then the first name"
+}
+
+// whyNoReasonMatches compares each list of reasons that the policy sets with what the pod has.
+func whyNoReasonMatches(p *policy.CleanupPolicy, end *snapshot.End) string {
+	var parts []string
+	switch {
+	case len(p.Reasons) > 0 && end.Reason == "":
+		parts = append(parts, "reasons is set, and the pod has no status.reason")
+	case len(p.Reasons) > 0:
+		parts = append(parts, "reasons does not list "+end.Reason)
+	}
+	ofContainers := strings.Join(end.ContainerReasons.List(), " or ")
+	switch {
+	case len(p.ContainerReasons) > 0 && ofContainers == "":
+		parts = append(parts, "containerReasons is set, and no container of the pod gives a reason")
+	case len(p.ContainerReasons) > 0:
+		parts = append(parts, "containerReasons does not list "+ofContainers)
+	}
+	if slices.ContainsFunc(p.Reasons, end.ContainerReasons.Has) {
+		parts = append(parts, "to match a container's "+ofContainers+", list it in containerReasons")
+	}
+	return strings.Join(parts, "; ")
 }
 
 func (f *Fleet) host(pod *snapshot.Pod) *Host {

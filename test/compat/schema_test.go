@@ -178,6 +178,7 @@ func TestWhichChangesToACRDBreakUsers(t *testing.T) {
 		{"maxLength: 9", "default: a", "gained default a"},
 		{"self != 'x'", "self != 'y'", "gained rule self != 'y'"},
 		{"maxLength: 9", "x-kubernetes-validations: [{rule: self != 'x'}]", "Tide/v1.name has gained rule"},
+		{"maxLength: 9", "x-kubernetes-validations: [{rule: 'false" + unlessUnchanged + "'}]", "Tide/v1.name has gained rule"},
 		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.note) || has(self.phase)'}]", "Tide/v1 has gained rule"},
 		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.more) || true ? false : true'}]", "Tide/v1 has gained rule"},
 

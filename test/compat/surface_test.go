@@ -76,7 +76,7 @@ func breaks(old, now surface) (found []string) {
 		}
 		for _, fact := range after {
 			word, _, _ := strings.Cut(fact, " ")
-			if slices.Contains(offers, word) || bindsOnlyANewField(old, subject, fact) {
+			if slices.Contains(offers, word) || bindsOnlyANewField(old, subject, fact) || refusesOnlyNewUnreadableSelectors(subject, fact) {
 				continue
 			}
 			if !slices.ContainsFunc(before, func(was string) bool { return implies(was, fact) }) {
@@ -99,6 +99,17 @@ func bindsOnlyANewField(old surface, subject, fact string) bool {
 	}
 	_, existed := old[subject+"."+match[1]]
 	return !existed
+}
+
+// unlessUnchanged ends a CEL rule that passes every value which is stored already.
+const unlessUnchanged = " || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]"
+
+// refusesOnlyNewUnreadableSelectors reports whether the fact is a rule on a selector's keys that spares stored objects.
+// No manifest that worked has such a key, since no release could read it. test/validation checks that the rules
+// refuse exactly the keys that the controller cannot read.
+func refusesOnlyNewUnreadableSelectors(subject, fact string) bool {
+	inSelector := strings.HasSuffix(subject, ".matchLabels") || strings.HasSuffix(subject, ".matchExpressions")
+	return inSelector && strings.HasPrefix(fact, "rule ") && strings.HasSuffix(fact, unlessUnchanged)
 }
 
 // implies reports whether all that met the old fact meets the new one.

@@ -18,6 +18,8 @@ type stage int
 const (
 	nobody stage = iota
 	apiServer
+	// apiServerSince130 is for a rule with optionalOldSelf, which Kubernetes 1.29 runs only on updates.
+	apiServerSince130
 	// afterApply is for what no schema can see. The validate command must.
 	afterApply
 )
@@ -99,7 +101,6 @@ var rotationRows = []row{
 	{"one of two labels with a null value", policy("nodeSelector: {matchLabels: {pool: , arch: arm64}}"), afterApply, "has no value"},
 	{"a selector and allNodes", policy("allNodes: true, nodeSelector: {matchLabels: {a: b}}"), apiServer, "not both"},
 	{"In with no values", policy("nodeSelector: {matchExpressions: [{key: a, operator: In}]}"), apiServer, "need values"},
-	{"a label key with a space", policy(`nodeSelector: {matchLabels: {"a b": c}}`), afterApply, "name part"},
 	{"a trigger with no windows", policy("allNodes: true, expireAfter: 30d, retire: {method: Karpenter}"), apiServer, "write [always]"},
 	{"a trigger with no method", policy("allNodes: true, expireAfter: 30d, windows: [always]"), apiServer, "retire.method is required"},
 	{"a window listed twice", policy("allNodes: true, windows: [a, a]"), apiServer, "Duplicate"},
@@ -117,6 +118,8 @@ var rotationRows = []row{
 	{"an unknown action", rotating("drain: {jobPods: evict}"), apiServer, `"Protect", "Evict"`},
 	{"a word for a boolean", rotating(`dryRun: "true"`), apiServer, "boolean"},
 	{"a gate with no source", rotating("gates: [{name: a}]"), apiServer, "either prometheus or alertmanager"},
+	{"no wait for Alertmanager", rotating(`gates: [{name: a, alertmanager: {url: "http://a", minUptime: 0s}}]`), nobody, ""},
+	{"a bare number as an uptime", rotating(`gates: [{name: a, alertmanager: {url: "http://a", minUptime: 120}}]`), apiServer, "with a unit"},
 	{"all that protects a fleet", policy(`allNodes: true, windows: [always], retire: {method: External, inPlace: true, delay: 60s},
     drain: {lastReplica: Keep, localVolumes: Discard, handOver: {enabled: true, pods: {matchLabels: {app: broker}}, timeout: 10m}}`), nobody, ""},
 	{"inPlace switched off", policy("allNodes: true, windows: [always], retire: {method: Karpenter, inPlace: false}"), nobody, ""},
@@ -131,10 +134,11 @@ var rotationRows = []row{
 }
 
 var cleanupRows = []row{
-	{"a whole clean-up", cleanup("podSelector: {}, phases: [Failed], reasons: [Evicted], ownerKinds: [None], ttlAfterFinished: 1h, maxTerminalPods: 500, idle: {after: 1h}, windows: [always]"), nobody, ""},
+	{"a whole clean-up", cleanup("podSelector: {}, phases: [Failed], reasons: [Evicted], containerReasons: [OOMKilled], ownerKinds: [None], ttlAfterFinished: 1h, maxTerminalPods: 500, idle: {after: 1h}, windows: [always]"), nobody, ""},
 	{"a cluster clean-up with no TTL", fleetwide("namespaceSelector: {}"), nobody, ""},
 	{"an idle query", fleetwide(`idle: {after: 1h, prometheus: {url: "http://p:9090", query: q, threshold: "0.5"}}`), nobody, ""},
 	{"clean-up with no windows", cleanup("ttlAfterFinished: 1h"), apiServer, "spec.windows: Required"},
+	{"no container reasons", fleetwide("containerReasons: []"), apiServer, "at least 1"},
 	{"running pods", fleetwide("phases: [Running]"), apiServer, `"Failed", "Succeeded"`},
 	{"a count as a TTL", fleetwide("ttlAfterFinished: 500"), apiServer, "with a unit"},
 	{"a TTL of 200000d", fleetwide("ttlAfterFinished: 200000d"), apiServer, "100 years"},

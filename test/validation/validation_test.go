@@ -24,7 +24,7 @@ func TestManifestsAtApplyTime(t *testing.T) {
 	if err := c.InstallCRDs(t.Context(), filepath.Join(cluster.Root(), "config", "crd")); err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range slices.Concat(windowRows, rotationRows, cleanupRows, pauseRows) {
+	for _, r := range slices.Concat(windowRows, rotationRows, cleanupRows, pauseRows, selectorRows()) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
 			// create sends the manifest as it is, where a client-side apply would drop its nulls.
@@ -67,7 +67,8 @@ func (r row) checkKustomized(t *testing.T, c *cluster.Cluster) {
 }
 
 func (r row) check(t *testing.T, answer string, refused bool) {
-	want := r.stage == apiServer
+	onlyOffline := r.stage == apiServerSince130 && !cluster.RunsOptionalOldSelf()
+	want := (r.stage == apiServer || r.stage == apiServerSince130) && !onlyOffline
 	if refused != want || refused && !strings.Contains(answer, r.says) {
 		t.Errorf("the API server said: %s\nwant refused = %t, with %q", answer, want, r.says)
 	}
@@ -80,12 +81,12 @@ func (r row) check(t *testing.T, answer string, refused bool) {
 	}
 
 	offline := validate.Schema(doc)
-	if refused != (len(offline) > 0) {
+	if (refused || onlyOffline) != (len(offline) > 0) {
 		t.Errorf("Schema found %v, but the API server said: %s", offline, answer)
 	}
 	// The server gives up at an unknown field, where Schema goes on.
 	for _, f := range offline {
-		if !strings.Contains(answer, f.Field) && !strings.Contains(answer, "unknown field") {
+		if !onlyOffline && !strings.Contains(answer, f.Field) && !strings.Contains(answer, "unknown field") {
 			t.Errorf("Schema found %v, but the API server said: %s", f, answer)
 		}
 	}

@@ -27,8 +27,9 @@ func (p *planner) decideFinished(cleanupPolicy *policy.CleanupPolicy, pods []Dec
 		if ttl != policy.NoTTL {
 			d.At = pod.End.At.Add(ttl)
 		}
-		// A pod whose annotation cannot be read counts as due, so that its blocker is shown. It is never removed.
-		dueWithoutTTL := i < overMaxTerminal || pod.UnreadableCleanup != ""
+		// A pod counts as due if its annotation or the policy's selector cannot be read, so that the blocker is shown.
+		// It is never removed.
+		dueWithoutTTL := i < overMaxTerminal || pod.UnreadableCleanup != "" || cleanupPolicy.SelectorUnreadable
 
 		switch {
 		case pod.Owner.UID != "" && keptByOwner[pod.Owner.UID] < cleanupPolicy.KeepLatest:

@@ -97,10 +97,18 @@ func Mismatch(cleanupPolicy *policy.CleanupPolicy, pod *snapshot.Pod) string {
 		return ""
 	case len(cleanupPolicy.Phases) > 0 && !slices.Contains(cleanupPolicy.Phases, pod.End.Phase):
 		return "phases"
-	case len(cleanupPolicy.Reasons) > 0 && !slices.Contains(cleanupPolicy.Reasons, pod.End.Reason):
+	case len(cleanupPolicy.ContainerReasons) > 0 && !listsReason(cleanupPolicy, pod.End):
+		return "containerReasons"
+	case len(cleanupPolicy.Reasons) > 0 && !listsReason(cleanupPolicy, pod.End):
 		return "reasons"
 	case !slices.Contains(cleanupPolicy.OwnerKinds, pod.OwnerKind()):
 		return "ownerKinds"
 	}
 	return ""
+}
+
+// listsReason reports whether reasons has the pod's reason, or containerReasons has that of one of its containers.
+func listsReason(cleanupPolicy *policy.CleanupPolicy, end *snapshot.End) bool {
+	return slices.Contains(cleanupPolicy.Reasons, end.Reason) ||
+		slices.ContainsFunc(cleanupPolicy.ContainerReasons, end.ContainerReasons.Has)
 }

@@ -44,10 +44,15 @@ type CleanupPolicy struct {
 	Windows []string
 
 	Namespaces, Pods labels.Selector
-	// Phases and Reasons are empty for any.
-	Phases, Reasons, OwnerKinds []string
-	TTL                         time.Duration
-	KeepLatest                  int
+	// SelectorUnreadable is set if either of them has a part that cannot be read. They then match all that they may mean.
+	SelectorUnreadable bool
+	// Phases is empty for any.
+	Phases, OwnerKinds []string
+	// A pod must match one of these, unless both are empty.
+	Reasons, ContainerReasons []string
+
+	TTL        time.Duration
+	KeepLatest int
 	// These are budgets.Unlimited where they are not set.
 	MaxTerminal, PerWindow, PerSecond int
 
@@ -72,6 +77,7 @@ func CompileCleanupPolicy(object *v1alpha1.PodCleanupPolicy) *CleanupPolicy {
 	p.Name = object.Namespace + "/" + object.Name
 	p.Namespace = object.Namespace
 	p.Namespaces = labels.Everything()
+	p.SelectorUnreadable = r.hasProblem("podSelector")
 	p.Problems = r.problems
 	return p
 }
@@ -87,6 +93,7 @@ func CompileClusterCleanupPolicy(object *v1alpha1.ClusterPodCleanupPolicy) *Clea
 	p.Object = object
 	p.Name = object.Name
 	p.Namespaces = r.selector("namespaceSelector", object.Spec.NamespaceSelector)
+	p.SelectorUnreadable = r.hasProblem("podSelector") || r.hasProblem("namespaceSelector")
 	if idle != nil && object.Spec.Idle.Prometheus != nil {
 		p.Idle.Query = object.Spec.Idle.Prometheus
 		p.Idle.Threshold = readThreshold(r, string(p.Idle.Query.Threshold))
@@ -102,13 +109,16 @@ func readPodRules(r *fieldReader, spec *v1alpha1.PodCleanupRules, idle *v1alpha1
 		Windows:     toStrings(spec.Windows),
 		Pods:        r.selector("podSelector", spec.PodSelector),
 		Phases:      toStrings(spec.Phases),
-		Reasons:     spec.Reasons,
 		OwnerKinds:  spec.OwnerKinds,
 		TTL:         r.duration("ttlAfterFinished", spec.TTLAfterFinished, NoTTL),
 		KeepLatest:  int(spec.KeepLatestPerOwner),
 		MaxTerminal: int(ptr.Deref(spec.MaxTerminalPods, budgets.Unlimited)),
 		PerWindow:   int(ptr.Deref(budget.MaxPerWindow, budgets.Unlimited)),
 		PerSecond:   int(ptr.Deref(budget.PerSecond, budgets.Unlimited)),
+
+		Reasons:          spec.Reasons,
+		ContainerReasons: spec.ContainerReasons,
+		Warnings:         misplacedReasons(spec),
 	}
 	if r.hasProblem("ttlAfterFinished") {
 		p.TTL = forever

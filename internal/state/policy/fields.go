@@ -44,8 +44,9 @@ func (r *fieldReader) check(field string, err error) {
 	}
 }
 
+// hasProblem reports whether the field, or one inside it, has a problem.
 func (r *fieldReader) hasProblem(field string) bool {
-	return slices.ContainsFunc(r.problems, func(p Problem) bool { return p.Field == "spec."+field })
+	return slices.ContainsFunc(r.problems, func(p Problem) bool { return strings.HasPrefix(p.Field+".", "spec."+field+".") })
 }
 
 func (r *fieldReader) require(ok bool, field, message string) {
@@ -96,18 +97,16 @@ func (r *fieldReader) limit(field string, value *intstr.IntOrString) budgets.Lim
 // selector reads a label selector. A nil one matches everything.
 //
 // An invalid policy holds back what it selects, so a selector with a bad part keeps its good parts: the
-// policy then holds all that it may have meant. If no part is good, the selector matches nothing.
+// policy then holds all that it may have meant. If no part is good, that is everything.
 func (r *fieldReader) selector(field string, spec *v1alpha1.Selector) labels.Selector {
 	selector := labels.NewSelector()
 	if spec == nil {
 		return selector
 	}
-	hasBadPart := false
 	add := func(field string, part metav1.LabelSelector) {
 		parsed, err := metav1.LabelSelectorAsSelector(&part)
 		if err != nil {
 			r.check(field, err)
-			hasBadPart = true
 			return
 		}
 		requirements, _ := parsed.Requirements()
@@ -122,7 +121,15 @@ func (r *fieldReader) selector(field string, spec *v1alpha1.Selector) labels.Sel
 		path := fmt.Sprintf("%s.matchExpressions[%d]", field, i)
 		add(path, metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{requirement}})
 	}
-	if hasBadPart && selector.Empty() {
+	return selector
+}
+
+// exemptingSelector reads a selector of pods that lose a protection. With a bad part, or none, it matches nothing.
+// The effect is what an empty one would do to every pod.
+func (r *fieldReader) exemptingSelector(field string, spec *v1alpha1.Selector, effect string) labels.Selector {
+	selector := r.selector(field, spec)
+	r.require(!isEmptySelector(spec), field, "must not be empty, which would "+effect+" every pod")
+	if r.hasProblem(field) {
 		return labels.Nothing()
 	}
 	return selector

@@ -38,6 +38,8 @@ type NodePolicy struct {
 	// Hours is set in a policy that came from Rules.
 	Hours    *Hours
 	Selector labels.Selector
+	// SelectorUnreadable is set if nodeSelector has a part that cannot be read. The policy is then an invalid cap.
+	SelectorUnreadable bool
 
 	// OwnsAge is whether the policy sets an age field, even to Never or to something unreadable.
 	OwnsAge bool
@@ -121,10 +123,11 @@ func CompileNodePolicy(object *v1alpha1.NodeRotationPolicy) *NodePolicy {
 	p.Selector = r.selector("nodeSelector", spec.NodeSelector)
 	if spec.AllNodes != isEmptySelector(spec.NodeSelector) {
 		r.check("nodeSelector", errors.New("needs either a nodeSelector that is not empty, or allNodes: true"))
-		p.Selector = labels.Nothing()
+		p.Selector = labels.Everything()
 	}
 	p.readTriggers(r, spec)
 	p.readBudget(r, ptr.Deref(spec.Budget, v1alpha1.NodeBudget{}))
+	checkGates(r, spec.Gates)
 	if spec.Surge != nil && spec.Surge.Enabled {
 		p.SurgeTimeout = r.positiveDuration("surge.timeout", spec.Surge.Timeout, defaultSurgeTimeout)
 	}
@@ -140,8 +143,21 @@ func CompileNodePolicy(object *v1alpha1.NodeRotationPolicy) *NodePolicy {
 	if p.Empty != nil {
 		r.require(p.Retire.Method != v1alpha1.RetireClusterAPI, "empty", "cannot be used with ClusterAPI, which would replace the Machine")
 	}
+	if r.hasProblem("nodeSelector") {
+		p.holdWithoutOwning()
+	}
 	p.Problems = r.problems
 	return p
+}
+
+// holdWithoutOwning makes a cap of a policy whose selector cannot be read. As an owner it could keep nodes that it
+// never meant from falling due, and nothing would show why. As a lower-ranking policy it would not hold those that
+// it did mean. An invalid cap holds every node that it may mean, with a blocker.
+func (p *NodePolicy) holdWithoutOwning() {
+	p.SelectorUnreadable = true
+	p.OwnsAge = false
+	p.Empty = nil
+	p.Limits.Defaults = false
 }
 
 // IsCap reports whether the policy has no trigger, and so only limits others.
@@ -196,8 +212,7 @@ func (p *NodePolicy) readTriggers(r *fieldReader, spec *v1alpha1.NodeRotationPol
 			KeepNodes: int(empty.KeepNodes),
 		}
 		if empty.IgnorePods != nil {
-			p.Empty.Ignore = r.selector("empty.ignorePods", empty.IgnorePods)
-			r.require(!isEmptySelector(empty.IgnorePods), "empty.ignorePods", "must not be empty, which would ignore every pod")
+			p.Empty.Ignore = r.exemptingSelector("empty.ignorePods", empty.IgnorePods, "ignore")
 		}
 	}
 }
@@ -245,8 +260,7 @@ func readHandOver(r *fieldReader, spec v1alpha1.HandOver) HandOver {
 		Timeout: r.positiveDuration("drain.handOver.timeout", spec.Timeout, defaultHandOverTimeout),
 	}
 	if spec.Pods != nil {
-		handOver.Pods = r.selector("drain.handOver.pods", spec.Pods)
-		r.require(!isEmptySelector(spec.Pods), "drain.handOver.pods", "must not be empty, which would hand over every pod")
+		handOver.Pods = r.exemptingSelector("drain.handOver.pods", spec.Pods, "hand over")
 	}
 	return handOver
 }

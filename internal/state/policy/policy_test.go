@@ -61,6 +61,7 @@ func TestEachProblemNamesItsField(t *testing.T) {
 		{node(validSpec + `budget: {maxConcurrent: -1, maxUnavailable: 200%, topologyKey: "a b"}`), []string{"budget.maxConcurrent", "budget.maxUnavailable", "budget.topologyKey"}},
 		{node(validSpec + "budget: {maxPerWindow: 1}"), []string{"budget.maxPerWindow"}},
 		{node(validSpec + "drain: {timeout: 0s}"), []string{"drain.timeout"}},
+		{node(validSpec + "gates: [{name: a, alertmanager: {minUptime: 1.2.3s}}]"), []string{"gates[0].alertmanager.minUptime"}},
 		{pod("windows: [always], ttlAfterFinished: 0s"), nil},
 		{pod("ttlAfterFinished: 60"), []string{"ttlAfterFinished", "windows"}},
 		{pod("windows: [gone]"), []string{"windows"}},
@@ -88,10 +89,28 @@ func TestEachProblemNamesItsField(t *testing.T) {
 	}
 }
 
-func TestAnUnreadableSelectorNeverWidensToEveryNode(t *testing.T) {
-	p := CompileNodePolicy(withSpec(t, &v1alpha1.NodeRotationPolicy{}, `nodeSelector: {matchLabels: {"a b": c}}`))
-	if p.Selector.Matches(labels.Set{"pool": "general"}) {
-		t.Error("it matches")
+func TestAnUnreadableSelectorExemptsNoPod(t *testing.T) {
+	const selector = `{matchLabels: {"a b": c, app: web}}`
+	p := CompileNodePolicy(withSpec(t, &v1alpha1.NodeRotationPolicy{},
+		validSpec+"empty: {after: 1m, ignorePods: "+selector+"}, drain: {handOver: {pods: "+selector+"}}"))
+	pod := labels.Set{"app": "web"}
+	if p.Empty.Ignore.Matches(pod) || p.Drain.HandOver.Pods.Matches(pod) {
+		t.Errorf("it ignores %q and hands over %q", p.Empty.Ignore, p.Drain.HandOver.Pods)
+	}
+}
+
+func TestAReasonInTheWrongListIsAWarning(t *testing.T) {
+	for spec, want := range map[string][]string{
+		"reasons: [Evicted, OutOfcpu, DeadlineExceeded, UnexpectedAdmissionError]": nil,
+		"containerReasons: [OOMKilled, Error, 'Init:Error']":                       nil,
+		"reasons: [Evicted, OOMKilled, Error]":                                     {"reasons[1]", "reasons[2]"},
+		"reasons: [Completed, 'Init:Error', 'ExitCode:2', OomKilled]":              {"reasons[0]", "reasons[1]", "reasons[2]", "reasons[3]"},
+		"containerReasons: [Error, Evicted]":                                       {"containerReasons[1]"},
+	} {
+		p := CompileCleanupPolicy(withSpec(t, &v1alpha1.PodCleanupPolicy{}, "windows: [always], "+spec))
+		if !slices.Equal(problemFields(p.Warnings), want) || len(p.Problems) > 0 {
+			t.Errorf("%s: got the warnings %q and the problems %q, want warnings about %v", spec, p.Warnings, p.Problems, want)
+		}
 	}
 }
 

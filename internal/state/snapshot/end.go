@@ -10,6 +10,7 @@ import (
 type End struct {
 	At                             time.Time
 	Phase, Reason, ResourceVersion string
+	ContainerReasons               ContainerReasons
 }
 
 // newEnd takes the earlier record of the same pod, or nil.
@@ -19,10 +20,11 @@ func newEnd(pod *corev1.Pod, old *Pod, now time.Time) *End {
 		firstSeen = old.End.At
 	}
 	return &End{
-		At:              finishTime(pod, firstSeen),
-		Phase:           string(pod.Status.Phase),
-		Reason:          pod.Status.Reason,
-		ResourceVersion: pod.ResourceVersion,
+		At:               finishTime(pod, firstSeen),
+		Phase:            string(pod.Status.Phase),
+		Reason:           pod.Status.Reason,
+		ResourceVersion:  pod.ResourceVersion,
+		ContainerReasons: newContainerReasons(pod),
 	}
 }
 

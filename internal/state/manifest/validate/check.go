@@ -42,6 +42,7 @@ func Check(docs []manifest.Document, opts Options) []Finding {
 	for _, p := range rules.CleanupPolicies {
 		doc := c.decoded[p.Object]
 		c.checkPolicy(doc, p.Problems, p.Hours)
+		doc.addProblems(Warning, p.Warnings)
 		if doc.isSound(p.Problems) {
 			c.checkOpenings(doc, p.Hours, 0, "")
 		}

@@ -79,7 +79,11 @@ func TestCheck(t *testing.T) {
 			want: []string{"9: warning: NodeRotationPolicy/p: spec.windows: no opening lies ahead"},
 		},
 		{
-			name: "a selector that only the controller can read", text: object("ClusterPodCleanupPolicy", "c", `windows: [always], podSelector: {matchLabels: {"a b": c}}`),
+			name: "a container's reason in reasons", text: object("PodCleanupPolicy", "c", "windows: [always], reasons: [Evicted, OOMKilled]"),
+			want: []string{"4: warning: PodCleanupPolicy/c: spec.reasons[1]: OOMKilled matches no pod here, since only a container has that reason: move it to containerReasons"},
+		},
+		{
+			name: "a selector that cannot be read is reported once", text: object("ClusterPodCleanupPolicy", "c", `windows: [always], podSelector: {matchLabels: {"a b": c}}`),
 			want: []string{"4: error: ClusterPodCleanupPolicy/c: spec.podSelector.matchLabels"},
 		},
 		{
