@@ -50,8 +50,10 @@ inhibit_rules: [{source_matchers: [alertname=Cause], target_matchers: [alertname
 			e.Rotate("typo", gates(queryGate(m.prometheus.URL, "errors >")))
 			e.ExpectBlocked("typo-1", "Gate", "parse error")
 		},
-		"a gate is not asked while nothing waits on it": m.askedOnlyWhenNeeded,
-		"a hung gate does not delay a pause":            hungGateLetsAPauseThrough,
+		"an Alertmanager that has restarted holds until it can have its alerts": restartedAlertmanagerHolds,
+		"a server that needs a tenant gets it from the Secret":                  m.tenantComesFromTheSecret,
+		"a gate is not asked while nothing waits on it":                         m.askedOnlyWhenNeeded,
+		"a hung gate does not delay a pause":                                    hungGateLetsAPauseThrough,
 		"Prometheus holds while unauthorised, slow or down": func(e *harness.Env) {
 			server := e.RunPrometheus(cluster.Prometheus{BasicAuth: account})
 			failsClosed(e, "metrics", server, queryGate(server.URL, "vector(0) > 1"))
@@ -71,8 +73,9 @@ func queryGate(url, query string) string {
 	return fmt.Sprintf("name: errors, prometheus: {url: %q, query: %q}", url, query)
 }
 
+// alertGate does not wait for an Alertmanager that has just started, as those of tests have.
 func alertGate(url, alerts string) string {
-	return fmt.Sprintf(`name: pages, alertmanager: {url: %q, matchers: ['alertname=~"%s"']}`, url, alerts)
+	return fmt.Sprintf(`name: pages, alertmanager: {url: %q, matchers: ['alertname=~"%s"'], minUptime: 0s}`, url, alerts)
 }
 
 func gates(each ...string) string { return "gates: [{" + strings.Join(each, "}, {") + "}]" }

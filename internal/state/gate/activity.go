@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -27,9 +26,9 @@ func (a *Asker) Activity(ctx context.Context, idle *policy.Idle, now time.Time) 
 	at := now.Truncate(time.Second).Add(time.Millisecond)
 
 	active = map[types.NamespacedName]bool{}
-	problem = a.withClient(ctx, idle.Query.SecretRef, activityLimits, func(ctx context.Context, httpClient *http.Client) error {
+	problem = a.withConnection(ctx, idle.Query.SecretRef, activityLimits, func(ctx context.Context, conn *connection) error {
 		for _, q := range activityQueries(idle) {
-			vector, err := query(ctx, httpClient, idle.Query.URL, q.text, at)
+			vector, err := query(ctx, conn, idle.Query.URL, q.text, at)
 			if err != nil {
 				return err
 			}

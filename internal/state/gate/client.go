@@ -39,13 +39,13 @@ type Asker struct {
 // Gate says why a gate holds new rotations, or gives "".
 func (a *Asker) Gate(ctx context.Context, gate v1alpha1.Gate) string {
 	var problem string
-	failure := a.withClient(ctx, gate.SecretRef, gateLimits, func(ctx context.Context, httpClient *http.Client) error {
+	failure := a.withConnection(ctx, gate.SecretRef, gateLimits, func(ctx context.Context, conn *connection) error {
 		var err error
 		switch {
 		case gate.Prometheus != nil:
-			problem, err = askPrometheus(ctx, httpClient, gate.Prometheus)
+			problem, err = askPrometheus(ctx, conn, gate.Prometheus)
 		case gate.Alertmanager != nil:
-			problem, err = askAlertmanager(ctx, httpClient, gate.Alertmanager)
+			problem, err = askAlertmanager(ctx, conn, gate.Alertmanager)
 		default:
 			err = errors.New("it names no server")
 		}
@@ -57,18 +57,18 @@ func (a *Asker) Gate(ctx context.Context, gate v1alpha1.Gate) string {
 	return problem
 }
 
-// withClient runs ask with an HTTP client that has the Secret's credentials and keeps to the limits.
+// withConnection runs ask with a connection that has the Secret's credentials and keeps to the limits.
 // It gives "" on success. A failure is described in words that stay the same from one attempt to the
 // next, so that status is not rewritten each time.
-func (a *Asker) withClient(ctx context.Context, ref *v1alpha1.SecretRef, limit limits, ask func(context.Context, *http.Client) error) string {
+func (a *Asker) withConnection(ctx context.Context, ref *v1alpha1.SecretRef, limit limits, ask func(context.Context, *connection) error) string {
 	ctx, cancel := context.WithTimeout(ctx, limit.timeout)
 	defer cancel()
-	httpClient, err := a.newClient(ctx, ref, limit.maxBytes)
+	conn, err := a.newConnection(ctx, ref, limit.maxBytes)
 	if err == nil {
-		err = ask(ctx, httpClient)
+		defer conn.close()
+		err = ask(ctx, conn)
 	}
 	var tooLarge *http.MaxBytesError
-	var requestErr *url.Error
 	switch {
 	case err == nil:
 		return ""
@@ -76,8 +76,14 @@ func (a *Asker) withClient(ctx context.Context, ref *v1alpha1.SecretRef, limit l
 		return fmt.Sprintf("no answer within %s", limit.timeout)
 	case errors.As(err, &tooLarge):
 		return fmt.Sprintf("the answer is larger than %d MiB", limit.maxBytes/mebibyte)
-	case errors.As(err, &requestErr):
-		err = requestErr.Err
 	}
-	return "no usable answer: " + err.Error()
+	return "no usable answer: " + withoutURL(err).Error()
+}
+
+// withoutURL takes the request's address off an error. It is long, and the policy already shows it.
+func withoutURL(err error) error {
+	if requestErr, ok := errors.AsType[*url.Error](err); ok {
+		return requestErr.Err
+	}
+	return err
 }

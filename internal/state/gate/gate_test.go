@@ -38,7 +38,7 @@ var kinds = map[string]struct {
 		return v1alpha1.Gate{Prometheus: &v1alpha1.PrometheusGate{URL: v1alpha1.URL(url), Query: "errors > 0"}}
 	}, noSeries},
 	"Alertmanager": {func(url string) v1alpha1.Gate {
-		return v1alpha1.Gate{Alertmanager: &v1alpha1.AlertmanagerGate{URL: v1alpha1.URL(url)}}
+		return v1alpha1.Gate{Alertmanager: &v1alpha1.AlertmanagerGate{URL: v1alpha1.URL(url), MinUptime: "0s"}}
 	}, noAlerts},
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -17,18 +16,25 @@ import (
 )
 
 // query evaluates at that time, or at the server's own if it is zero.
-func query(ctx context.Context, httpClient *http.Client, server v1alpha1.URL, text string, at time.Time) (model.Vector, error) {
-	connection, err := api.NewClient(api.Config{Address: string(server), Client: httpClient})
+func query(ctx context.Context, conn *connection, server v1alpha1.URL, text string, at time.Time) (model.Vector, error) {
+	apiClient, err := api.NewClient(api.Config{Address: string(server), Client: conn.client})
 	if err != nil {
 		return nil, err
 	}
-	value, warnings, err := promv1.NewAPI(connection).Query(ctx, text, at)
+	value, warnings, err := promv1.NewAPI(apiClient).Query(ctx, text, at)
+	if refusal, ok := errors.AsType[*promv1.Error](err); ok {
+		// The parser's message quotes a piece of the body, which may end in the middle of a secret.
+		if refusal.Type == promv1.ErrBadResponse {
+			return nil, errors.New("it is not what Prometheus answers; check the URL")
+		}
+		return nil, errors.New(conn.redact(refusal.Error()))
+	}
 	if err != nil {
 		return nil, err
 	}
 	// Thanos and its like report a partial answer this way.
 	if len(warnings) > 0 {
-		return nil, errors.New("it came with a warning: " + warnings[0])
+		return nil, errors.New("it came with a warning: " + conn.redact(warnings[0]))
 	}
 	vector, ok := value.(model.Vector)
 	if !ok {
@@ -39,13 +45,13 @@ func query(ctx context.Context, httpClient *http.Client, server v1alpha1.URL, te
 
 // askPrometheus describes the series that the gate's query returns, or gives "". It leaves their values
 // out, or status would change with every sample.
-func askPrometheus(ctx context.Context, httpClient *http.Client, gate *v1alpha1.PrometheusGate) (string, error) {
-	vector, err := query(ctx, httpClient, gate.URL, gate.Query, time.Time{})
+func askPrometheus(ctx context.Context, conn *connection, gate *v1alpha1.PrometheusGate) (string, error) {
+	vector, err := query(ctx, conn, gate.URL, gate.Query, time.Time{})
 	if err != nil || len(vector) == 0 {
 		return "", err
 	}
 	first := slices.MinFunc(vector, func(a, b *model.Sample) int {
 		return strings.Compare(a.Metric.String(), b.Metric.String())
 	})
-	return fmt.Sprintf("the query returns %d series, such as %s", len(vector), first.Metric), nil
+	return fmt.Sprintf("the query returns %d series, such as %s", len(vector), conn.redact(first.Metric.String())), nil
 }

@@ -1,12 +1,13 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,59 +15,82 @@ import (
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
-// newClient makes an HTTP client with the credentials and the CA of a Secret. The reference may be nil.
-func (a *Asker) newClient(ctx context.Context, ref *v1alpha1.SecretRef, maxBytes int64) (*http.Client, error) {
-	var secret corev1.Secret
-	if ref != nil {
-		key := client.ObjectKey{Namespace: a.Namespace, Name: string(ref.Name)}
-		if err := a.Secrets.Get(ctx, key, &secret); err != nil {
-			return nil, fmt.Errorf("reading secretRef: %w", err)
-		}
-	}
-	base := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
-	if ca := secret.Data["ca.crt"]; len(ca) > 0 {
-		roots := x509.NewCertPool()
-		if ok := roots.AppendCertsFromPEM(ca); !ok {
-			return nil, fmt.Errorf("ca.crt in Secret %s has no PEM certificate", ref.Name)
-		}
-		base.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
-	}
-	return &http.Client{
-		Transport:     &transport{next: base, secret: secret.Data, maxBytes: maxBytes},
-		CheckRedirect: refuseRedirect,
-	}, nil
-}
+// connection carries the requests of one question. They share a TCP connection, so that a Service with several
+// replicas behind it sends them all to the same one. Whatever the server wrote goes through redact before it is shown.
+type connection struct {
+	redactor
+	client *http.Client
 
-// refuseRedirect follows no redirect. One could carry the credentials elsewhere, and often leads to a login page.
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-// transport adds credentials to each request, and limits the size of each response.
-type transport struct {
-	next     http.RoundTripper
-	secret   map[string][]byte
+	base     *http.Transport
+	secret   secretData
+	headers  http.Header
 	maxBytes int64
 }
 
-// credential drops the line break that a value has when its Secret was made from a file.
-func (t *transport) credential(key string) string {
-	return strings.TrimRight(string(t.secret[key]), "\r\n")
+// newConnection takes the credentials, the headers and the CA from a Secret. The reference may be nil.
+func (a *Asker) newConnection(ctx context.Context, ref *v1alpha1.SecretRef, maxBytes int64) (*connection, error) {
+	var object corev1.Secret
+	if ref != nil {
+		key := client.ObjectKey{Namespace: a.Namespace, Name: string(ref.Name)}
+		if err := a.Secrets.Get(ctx, key, &object); err != nil {
+			return nil, fmt.Errorf("reading secretRef: %w", err)
+		}
+	}
+	secret := secretData(object.Data)
+	headers, headersErr := secret.headers()
+	roots, rootsErr := secret.roots()
+	if err := cmp.Or(headersErr, rootsErr); err != nil {
+		return nil, fmt.Errorf("in Secret %s, %w", ref.Name, err)
+	}
+
+	conn := &connection{
+		redactor: newRedactor(secret.confidentialValues()),
+		base:     &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: MaxTimeout},
+		secret:   secret,
+		headers:  headers,
+		maxBytes: maxBytes,
+	}
+	if roots != nil {
+		conn.base.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	conn.client = &http.Client{Transport: conn}
+	return conn, nil
 }
 
-func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (c *connection) close() { c.base.CloseIdleConnections() }
+
+// RoundTrip adds the headers to a request, and limits the size of its response.
+func (c *connection) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	if token := t.credential("token"); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	} else if username := t.credential("username"); username != "" {
-		request.SetBasicAuth(username, t.credential("password"))
-	}
-	response, err := t.next.RoundTrip(request)
+	maps.Copy(request.Header, c.headers)
+	// net/http takes this one header from a field of its own.
+	request.Host = cmp.Or(c.headers.Get("Host"), request.Host)
+
+	response, err := c.base.RoundTrip(request)
 	if err != nil {
+		return nil, errors.New(c.redact(err.Error()))
+	}
+	if err := c.checkStatus(response); err != nil {
+		response.Body.Close()
 		return nil, err
 	}
-	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
-		response.Body.Close()
-		return nil, fmt.Errorf("the server answered %s; check secretRef", response.Status)
-	}
-	response.Body = http.MaxBytesReader(nil, response.Body, t.maxBytes)
+	response.Body = http.MaxBytesReader(nil, response.Body, c.maxBytes)
 	return response, nil
+}
+
+// checkStatus gives an error for a refusal and for a redirect. The client so never follows a redirect, which could
+// carry the credentials and headers elsewhere, and often leads to a login page.
+func (c *connection) checkStatus(response *http.Response) error {
+	switch code := response.StatusCode; {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return fmt.Errorf("%s; %s", describeStatus(response), c.secret.adviceOnRefusal())
+	case code >= http.StatusMultipleChoices && code < http.StatusBadRequest:
+		return fmt.Errorf("%s; no redirect is followed, so check the URL and secretRef", describeStatus(response))
+	}
+	return nil
+}
+
+// describeStatus uses the standard words for the code, since the server's own could be anything.
+func describeStatus(response *http.Response) string {
+	return fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 }
