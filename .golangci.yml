@@ -64,6 +64,7 @@ linters:
             - github.com/ebbtide-dev/ebbtide/internal/state/snapshot
             - github.com/ebbtide-dev/ebbtide/internal/ledger$
             - github.com/ebbtide-dev/ebbtide/internal/plan
+            - github.com/ebbtide-dev/ebbtide/internal/parallel
             # The planner reads the description of each retire method, and makes none of its requests.
             - github.com/ebbtide-dev/ebbtide/internal/rotation/retire
           deny:

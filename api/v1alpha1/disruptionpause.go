@@ -77,6 +77,12 @@ type DisruptionPauseStatus struct {
 	// +optional
 	// +listType=atomic
 	Retiring []string `json:"retiring,omitempty"`
+
+	// Requests that were sent before the pause and have not been answered, up to 20. The pause is
+	// acknowledged once there are none.
+	// +optional
+	// +listType=atomic
+	Outstanding []string `json:"outstanding,omitempty"`
 }
 
 // DisruptionPauseList is a list of DisruptionPauses.

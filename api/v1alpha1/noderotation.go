@@ -183,6 +183,21 @@ type NodeRotationStatus struct {
 	// Whether it tripped the breaker by itself, whatever recovery.maxFailures is.
 	// +optional
 	TrippedBreaker bool `json:"trippedBreaker,omitempty"`
+
+	// The controllers that may have a cordon, an eviction or a retirement of this rotation on its way.
+	// +optional
+	// +listType=atomic
+	Senders []Sender `json:"senders,omitempty"`
+}
+
+// Sender is a controller that is making a rotation's requests. It removes its entry once they are answered.
+// If it dies first, the rotation's slot and the acknowledgement of a pause wait until they can no longer land.
+type Sender struct {
+	// The controller's process.
+	Controller string `json:"controller"`
+
+	// The latest time at which its requests can land.
+	Until metav1.Time `json:"until"`
 }
 
 // DrainedPod is a pod that a drain has to move.

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,11 +18,6 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/report"
 	"github.com/ebbtide-dev/ebbtide/internal/report/condition"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
-)
-
-const (
-	acknowledgementPollInterval   = 100 * time.Millisecond
-	defaultAcknowledgementTimeout = 30 * time.Second
 )
 
 var pauseTargets = map[string]v1alpha1.PauseTarget{"nodes": v1alpha1.TargetNodes, "pods": v1alpha1.TargetPods}
@@ -66,7 +60,7 @@ Running it again with the same NAME can lengthen or widen that pause, but never 
 	flags.Var(&o.length, "for", "How long it lasts, such as 90m or 2d (default: until resumed)")
 	flags.StringSliceVar(&o.targets, "targets", nil, "What to pause: nodes, pods (default: both)")
 	flags.StringSliceVar(&o.policies, "policies", nil, "Policies to pause, a namespaced one as NAMESPACE/NAME (default: all)")
-	flags.Var(&o.timeout, "timeout", "How long to wait for the acknowledgement")
+	flags.Var(&o.timeout, "timeout", "How long to wait for the acknowledgement; by default, longer while the controller waits for a slow request")
 	_ = cmd.RegisterFlagCompletionFunc("targets", commaSeparated(cobra.FixedCompletions([]string{"nodes", "pods"}, cobra.ShellCompDirectiveNoFileComp)))
 	_ = cmd.RegisterFlagCompletionFunc("policies", commaSeparated(e.completeNames(nodePolicyKind, clusterCleanupKind, cleanupKind)))
 	contexts := addContextFlags(cmd, e)
@@ -81,7 +75,7 @@ Running it again with the same NAME can lengthen or widen that pause, but never 
 		}
 		return clusterTask[pauseResult]{
 			do: func(ctx context.Context, e *env) (*pauseResult, error) {
-				return e.pause(ctx, wanted.DeepCopy(), o.timeout)
+				return e.pause(ctx, wanted.DeepCopy(), acknowledgementWait{timeout: o.timeout, mayExtend: !flags.Changed("timeout")})
 			},
 			render:  renderPause,
 			summary: pauseSummary,
@@ -118,7 +112,7 @@ func (o *pauseOptions) newPause(args []string, now time.Time) (*v1alpha1.Disrupt
 	return p, nil
 }
 
-func (e *env) pause(ctx context.Context, pause *v1alpha1.DisruptionPause, timeout durationFlag) (*pauseResult, error) {
+func (e *env) pause(ctx context.Context, pause *v1alpha1.DisruptionPause, limit acknowledgementWait) (*pauseResult, error) {
 	c, err := e.client()
 	if err != nil {
 		return nil, err
@@ -134,39 +128,7 @@ func (e *env) pause(ctx context.Context, pause *v1alpha1.DisruptionPause, timeou
 	if err != nil {
 		return nil, err
 	}
-	return e.awaitAcknowledgement(ctx, c, pause, result, timeout)
-}
-
-// awaitAcknowledgement fills in result from the pause's status. It returns no result if the pause is gone or over.
-func (e *env) awaitAcknowledgement(ctx context.Context, c client.Client, pause *v1alpha1.DisruptionPause, result *pauseResult, timeout durationFlag) (*pauseResult, error) {
-	result.Pause = report.NewPause(pause)
-	err := wait.PollUntilContextTimeout(ctx, acknowledgementPollInterval, time.Duration(timeout), true, func(ctx context.Context) (bool, error) {
-		var latest v1alpha1.DisruptionPause
-		err := c.Get(ctx, client.ObjectKeyFromObject(pause), &latest)
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			return false, err
-		} else if err == nil { // after any other error, the next poll tries again
-			result.Pause = report.NewPause(&latest)
-		}
-		return result.Acknowledged || result.Problem != "", nil
-	})
-	prefix := "pause " + pause.Name + " stands, but "
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, errors.New("pause " + pause.Name + " was deleted before it was acknowledged: find out who resumed, and pause again")
-	case result.Problem != "":
-		return result, errors.New(prefix + "may not stop what you meant: " + result.Problem)
-	case result.Acknowledged:
-		return result, nil
-	case !policy.CompilePause(pause).Active(e.now()):
-		return nil, errors.New("pause " + pause.Name + " ended before it was acknowledged: give a longer --for")
-	case ctx.Err() != nil:
-		return result, errors.New(prefix + "the wait for its acknowledgement was interrupted")
-	case !wait.Interrupted(err):
-		return result, fmt.Errorf("%sits acknowledgement cannot be read: %w", prefix, err)
-	default:
-		return result, fmt.Errorf("%swas not acknowledged in %s: the controller may be down, and obeys it when it starts; check with ebbtide status", prefix, &timeout)
-	}
+	return e.awaitAcknowledgement(ctx, c, pause, result, limit)
 }
 
 // extend makes the existing pause of that name cover all that is wanted, and leaves the outcome in wanted.

@@ -5,10 +5,13 @@ package guard
 import (
 	"context"
 	"errors"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,33 +19,11 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 )
 
-// These limits are chosen.
-const (
-	// pauseDeadline is the promise: a pause stops every new request within this time.
-	pauseDeadline = time.Second
-	// MinReadLife is how old the caller's own reads may be when its request is sent.
-	MinReadLife = 2 * time.Second
-	// RequestTimeout is the deadline of a request, and so the longest that one can delay the acknowledgement of a pause.
-	RequestTimeout = 5 * time.Second
-	// transitTime is the time that a request is given to reach the API server before its window closes.
-	transitTime = 250 * time.Millisecond
-)
-
-// These limits follow from those above.
-const (
-	// RulesLife is how long a listing of the rules is trusted, so every controller sees a pause within it.
-	// The other half of pauseDeadline is left for a request that was admitted just before.
-	RulesLife = pauseDeadline / 2
-	// renewAfter is the age at which one caller lists the rules again, while the others go on with the old listing.
-	renewAfter = RulesLife / 2
-	// reuseLimit is the age at which those others wait for the new listing, since the old one could expire during their checks.
-	reuseLimit = RulesLife * 9 / 10
-	// Reach is how long after its reads began a request can still land.
-	Reach = MinReadLife + RequestTimeout
-)
-
 // ErrStale means that the reads behind a request are too old, as after the process was frozen. Read again.
 var ErrStale = errors.New("the API server answered too slowly for what was read to be acted on safely")
+
+// identityLength is that of the random part of a guard's identity.
+const identityLength = 10
 
 // Refusal is the error for a request that a pause, a window or an invalid policy forbids.
 type Refusal struct{ Blockers []plan.Blocker }
@@ -51,20 +32,6 @@ func (r *Refusal) Error() string { return r.Blockers[0].Message() }
 
 // Check says why a request may not be made at that time.
 type Check func(rules *policy.Rules, at time.Time) []plan.Blocker
-
-// Guard admits destructive requests.
-type Guard struct {
-	Reader client.Reader
-	Clock  clock.PassiveClock
-
-	// requests is held for reading by each request, so that WaitForRequests can wait for them all.
-	requests sync.RWMutex
-	// renewing is held while the rules are being listed.
-	renewing sync.Mutex
-	latest   atomic.Pointer[listing]
-	// invalidations counts the calls of Invalidate. A listing that began before the last of them is not trusted.
-	invalidations atomic.Uint64
-}
 
 // Request is one destructive request.
 type Request struct {
@@ -77,30 +44,85 @@ type Request struct {
 	Send  func(context.Context) error
 }
 
-// ReadLife is how old a caller's own reads may be when its request is sent.
-func (g *Guard) ReadLife() time.Duration { return MinReadLife }
+// Guard admits destructive requests.
+type Guard struct {
+	Reader client.Reader
+	Clock  clock.PassiveClock
+
+	latest atomic.Pointer[listing]
+	// invalidations counts the calls of Invalidate. A listing that began before the last of them is not trusted.
+	invalidations atomic.Uint64
+
+	listingLatency, readLatency Latency
+
+	// mu covers the fields below. It is never held during a request.
+	mu sync.Mutex
+	// renewal is the listing that is under way, or nil.
+	renewal     *renewal
+	outstanding []*Request
+	identity    string
+}
+
+// Identity tells this guard's requests from those of every other controller, an earlier process in the same pod included.
+func (g *Guard) Identity() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.identity == "" {
+		host, _ := os.Hostname() // It is only there for people to recognise.
+		g.identity = host + "_" + rand.String(identityLength)
+	}
+	return g.identity
+}
 
 // Do makes one request if its check allows it.
 func (g *Guard) Do(ctx context.Context, request Request) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	g.requests.RLock()
-	defer g.requests.RUnlock()
-
 	listed, err := g.freshListing(ctx)
 	if err != nil {
 		return err
 	}
 	now := g.Clock.Now()
-	for _, at := range []time.Time{now, now.Add(transitTime)} {
+	arrival := now.Add(minTransitTime + g.listingTime())
+	for _, at := range []time.Time{now, arrival} {
 		if blockers := request.Check(listed.rules, at); len(blockers) > 0 {
 			return &Refusal{blockers}
 		}
 	}
-	if now.Sub(request.ReadAt) > g.ReadLife() || !g.isFresh(listed, RulesLife) {
+	ctx, cancel := context.WithTimeout(ctx, timeoutFor(request, listed.rules, now))
+	defer cancel()
+	if err := g.admit(&request, listed); err != nil {
+		return err
+	}
+	defer g.end(&request)
+	return request.Send(context.WithValue(ctx, admitted{}, true))
+}
+
+// timeoutFor cuts RequestTimeout short if a window closes before it has passed, so that a slow webhook cannot
+// carry the request far into closed hours.
+func timeoutFor(request Request, rules *policy.Rules, now time.Time) time.Duration {
+	for timeout := overrun; timeout < RequestTimeout; timeout += overrun {
+		if blockers := request.Check(rules, now.Add(timeout)); len(blockers) > 0 {
+			return timeout
+		}
+	}
+	return RequestTimeout
+}
+
+// admit checks the listing and records the request under one lock. So after a call of Invalidate, each request
+// is either among the outstanding ones, or is judged on a listing that began later.
+func (g *Guard) admit(request *Request, listed *listing) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.Clock.Since(request.ReadAt) > g.ReadLife() || !g.lasts(listed, 0) {
 		return ErrStale
 	}
-	return request.Send(ctx)
+	g.outstanding = append(g.outstanding, request)
+	return nil
+}
+
+func (g *Guard) end(request *Request) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.outstanding = slices.DeleteFunc(g.outstanding, func(other *Request) bool { return other == request })
 }
 
 // Rules gives the windows, pauses and node policies, as the API server had them a moment ago.
@@ -115,9 +137,15 @@ func (g *Guard) Rules(ctx context.Context) (*policy.Rules, error) {
 // Invalidate makes the next request list the rules again.
 func (g *Guard) Invalidate() { g.invalidations.Add(1) }
 
-// WaitForRequests returns once every request that was admitted on earlier rules has ended.
-func (g *Guard) WaitForRequests() {
-	g.requests.Lock()
-	defer g.requests.Unlock()
-	g.Invalidate()
+// Outstanding describes the requests that have been sent and not answered, and that a pause among these rules covers.
+func (g *Guard) Outstanding(rules *policy.Rules) (descriptions []string) {
+	g.mu.Lock()
+	requests := slices.Clone(g.outstanding)
+	g.mu.Unlock()
+	for _, request := range requests {
+		if plan.Has(request.Check(rules, g.Clock.Now()), plan.Paused) {
+			descriptions = append(descriptions, request.What)
+		}
+	}
+	return descriptions
 }

@@ -3,9 +3,11 @@ package guard
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,7 +98,7 @@ func TestARequestIsSentOnlyOnFreshRulesThatAllowIt(t *testing.T) {
 	}
 	goDown := func(s *server) {
 		s.err = errors.New("down")
-		s.Step(RulesLife)
+		s.Step(rulesLife)
 	}
 	for name, row := range map[string]struct {
 		prepare func(*server)
@@ -105,15 +107,14 @@ func TestARequestIsSentOnlyOnFreshRulesThatAllowIt(t *testing.T) {
 	}{
 		"open":                          {func(*server) {}, MinReadLife, "sent"},
 		"paused":                        {func(s *server) { s.paused = true }, 0, "Paused"},
-		"a pause that no watch told of": {pauseLater(func(s *server) { s.Step(RulesLife) }), 0, "Paused"},
+		"a pause that no watch told of": {pauseLater(func(s *server) { s.Step(rulesLife) }), 0, "Paused"},
 		"a pause that a watch told of":  {pauseLater(func(s *server) { s.guard.Invalidate() }), 0, "Paused"},
-		"an acknowledged pause":         {pauseLater(func(s *server) { s.guard.WaitForRequests() }), 0, "Paused"},
-		"just in time to arrive":        {func(s *server) { s.SetTime(closing.Add(-transitTime - 1)) }, 0, "sent"},
-		"too late to arrive":            {func(s *server) { s.SetTime(closing.Add(-transitTime)) }, 0, "WindowClosed"},
+		"just in time to arrive":        {func(s *server) { s.SetTime(closing.Add(-minTransitTime - 1)) }, 0, "sent"},
+		"too late to arrive":            {func(s *server) { s.SetTime(closing.Add(-minTransitTime)) }, 0, "WindowClosed"},
 		"just before the opening":       {func(s *server) { s.SetTime(closing.Add(-7*time.Hour - 1)) }, 0, "WindowClosed"},
 		"old reads":                     {func(*server) {}, MinReadLife + 1, ErrStale.Error()},
-		"a freeze while listing":        {func(s *server) { s.afterList = func() { s.Step(RulesLife + 1) } }, 0, ErrStale.Error()},
-		"a freeze between the lists":    {func(s *server) { s.slowWindows = MinReadLife + RulesLife + 1 }, -time.Hour, ErrStale.Error()},
+		"a freeze while listing":        {func(s *server) { s.afterList = func() { s.Step(rulesLife + 1) } }, 0, ErrStale.Error()},
+		"a freeze in another list":      {func(s *server) { s.slowWindows = rulesLife + 1 }, -time.Hour, ErrStale.Error()},
 		"an edit while listing":         {func(s *server) { s.afterList = s.guard.Invalidate }, 0, ErrStale.Error()},
 		"a server that has gone":        {pauseLater(goDown), 0, "checking for a pause: down"},
 	} {
@@ -136,30 +137,133 @@ func TestABurstOfRequestsSharesOneListing(t *testing.T) {
 	}
 }
 
-func TestWaitForRequestsOutlastsAnOutstandingRequest(t *testing.T) {
-	s := newServer(closing.Add(-time.Hour))
-	returned := make(chan struct{})
-	err := s.guard.Do(t.Context(), Request{ReadAt: s.Now(), Check: cleanupCheck, Send: func(context.Context) error {
-		go func() {
-			s.guard.WaitForRequests()
-			close(returned)
-		}()
-		for {
-			select {
-			case <-returned:
-				return errors.New("it returned while a request was outstanding")
-			default:
-			}
-			if !s.guard.requests.TryRLock() {
-				return nil // It is waiting, and lets no new request in.
-			}
-			s.guard.requests.RUnlock()
-			runtime.Gosched()
+func TestTheLimitsFollowTheLatencyThatIsSeenUpToACeiling(t *testing.T) {
+	for name, row := range map[string]struct {
+		// earlier are the times that earlier listings took, and gap comes after them.
+		earlier      []time.Duration
+		gap          time.Duration
+		listingTakes time.Duration
+		readAge      time.Duration
+		want         string
+	}{
+		"a server that stays slow":       {earlier: []time.Duration{time.Second}, listingTakes: time.Second, readAge: 4 * time.Second, want: "sent"},
+		"one slow listing, or a freeze":  {listingTakes: time.Second, want: ErrStale.Error()},
+		"reads too old even for it":      {earlier: []time.Duration{time.Second}, listingTakes: time.Second, readAge: 6 * time.Second, want: ErrStale.Error()},
+		"a freeze on a slow server":      {earlier: []time.Duration{time.Second, time.Second}, listingTakes: 3 * time.Second, want: ErrStale.Error()},
+		"a server beyond the ceiling":    {earlier: []time.Duration{6 * time.Second, 6 * time.Second}, listingTakes: 6 * time.Second, want: ErrStale.Error()},
+		"a server that was slow lately":  {earlier: []time.Duration{time.Second, time.Second}, readAge: 3 * time.Second, want: "sent"},
+		"a server that was slow earlier": {earlier: []time.Duration{time.Second, time.Second}, gap: latencyMemory, readAge: 3 * time.Second, want: ErrStale.Error()},
+	} {
+		s := newServer(closing.Add(-time.Hour))
+		for _, took := range row.earlier {
+			s.slowWindows = took
+			s.try(0)
+			s.Step(rulesLife)
 		}
-	}})
-	<-returned
-	if err != nil {
-		t.Error(err)
+		s.Step(row.gap)
+		s.slowWindows = row.listingTakes
+		if got := s.try(row.readAge); got != row.want {
+			t.Errorf("%s: got %q, want %q", name, got, row.want)
+		}
+	}
+}
+
+func TestOnASlowServerAPauseIsSeenWithinASecondAndOneRead(t *testing.T) {
+	s := newServer(closing.Add(-time.Hour))
+	s.slowWindows = time.Second
+	s.try(0)
+	s.Step(time.Second)
+	// The pause comes just after the server has answered.
+	s.afterList = func() { s.paused = true }
+	if got := s.try(0); got != "sent" {
+		t.Fatalf("before the pause: %s", got)
+	}
+	s.Step(rulesLife + 1)
+	if got := s.try(0); got != "Paused" {
+		t.Errorf("after the pause: %s", got)
+	}
+}
+
+func TestOneFreezeRaisesNoLimitHoweverManyReadsItDelays(t *testing.T) {
+	s := newServer(closing.Add(-time.Hour))
+	began := s.Now()
+	s.Step(4 * time.Second)
+	for range 16 {
+		s.guard.NoteReads(began)
+	}
+	if life := s.guard.ReadLife(); life != MinReadLife {
+		t.Errorf("after one freeze, reads last %s", life)
+	}
+	began = s.Now()
+	s.Step(4 * time.Second)
+	s.guard.NoteReads(began)
+	if life := s.guard.ReadLife(); life <= 4*time.Second {
+		t.Errorf("after reads that were slow twice, they last %s", life)
+	}
+}
+
+func TestARequestOutlastsAWebhookUnlessItsWindowCloses(t *testing.T) {
+	for untilClosing, want := range map[time.Duration]time.Duration{time.Hour: RequestTimeout, 12 * time.Second: 15 * time.Second, time.Second: overrun} {
+		s := newServer(closing.Add(-untilClosing))
+		rules, err := s.guard.Rules(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := timeoutFor(Request{Check: cleanupCheck}, rules, s.Now()); got != want {
+			t.Errorf("%s before the window closes: got %s, want %s", untilClosing, got, want)
+		}
+	}
+}
+
+func TestARequestIsOutstandingUntilItIsAnswered(t *testing.T) {
+	s := newServer(closing.Add(-time.Hour))
+	pausing := func(target v1alpha1.PauseTarget) *policy.Rules {
+		var set policy.Set
+		set.Put(&v1alpha1.DisruptionPause{Spec: v1alpha1.DisruptionPauseSpec{Targets: []v1alpha1.PauseTarget{target}}})
+		return set.Rules()
+	}
+	send := func(context.Context) error {
+		if got := s.guard.Outstanding(pausing(v1alpha1.TargetPods)); !slices.Equal(got, []string{"a removal"}) {
+			t.Errorf("a pause that covers it waits for %q", got)
+		}
+		if got := s.guard.Outstanding(pausing(v1alpha1.TargetNodes)); got != nil {
+			t.Errorf("a pause that does not cover it waits for %q", got)
+		}
+		return io.EOF
+	}
+	err := s.guard.Do(t.Context(), Request{What: "a removal", ReadAt: s.Now(), Check: cleanupCheck, Send: send})
+	if got := s.guard.Outstanding(pausing(v1alpha1.TargetPods)); got != nil || !errors.Is(err, io.EOF) {
+		t.Errorf("afterwards it waits for %q; the request gave %v", got, err)
+	}
+}
+
+func TestACallerThatWaitsForAnothersListingObeysItsContext(t *testing.T) {
+	s := newServer(closing.Add(-time.Hour))
+	var waiterErr error
+	s.afterList = func() {
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, waiterErr = s.guard.Rules(cancelled)
+	}
+	if got := s.try(0); got != "sent" || !errors.Is(waiterErr, context.Canceled) {
+		t.Errorf("the first caller got %q, and the second %v", got, waiterErr)
+	}
+}
+
+func TestAnAdmittedRequestThatGetsNoConnectionIsGivenUp(t *testing.T) {
+	neverConnects := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		<-t.Context().Done()
+		return nil, io.EOF
+	}}
+	transport := sendPromptly{neverConnects, time.Millisecond}
+	s := newServer(closing.Add(-time.Hour))
+	send := func(ctx context.Context) error {
+		request := httptest.NewRequestWithContext(ctx, http.MethodDelete, "http://127.0.0.1/", nil)
+		_, err := transport.RoundTrip(request) //nolint:bodyclose // There is no answer.
+		return err
+	}
+	if err := s.guard.Do(t.Context(), Request{ReadAt: s.Now(), Check: cleanupCheck, Send: send}); !errors.Is(err, errNotSent) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -6,13 +6,17 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 )
 
 const (
 	// SingleKey is the only key of a loop that looks at all its objects each time.
 	SingleKey = "all"
-	// ReconcileTimeout is the deadline to give each call of Reconcile.
-	ReconcileTimeout = time.Minute
+	// ReconcileTimeout is the deadline to give each call of Reconcile. It allows for slow reads, and then for
+	// slowWrites that a webhook holds up for as long as it can.
+	ReconcileTimeout = guard.MaxReadLife + slowWrites*guard.RequestTimeout
+	slowWrites       = 4
 
 	// After an error, a key is tried again with a delay that doubles from minBackoff to maxBackoff.
 	minBackoff = 100 * time.Millisecond

@@ -3,12 +3,15 @@ package loops
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/ebbtide-dev/ebbtide/internal/guard"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/rotation"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -19,6 +22,8 @@ const (
 	// pauseRefresh is how often the status of a pause with no end is worked out again, since more of
 	// Karpenter's deadlines come near as time passes.
 	pauseRefresh = time.Hour
+	// outstandingPollInterval is how often a pause that waits for requests looks whether they have ended.
+	outstandingPollInterval = 100 * time.Millisecond
 )
 
 // pauses acknowledges DisruptionPauses. The guard enforces them, whether or not this loop has run.
@@ -44,7 +49,9 @@ func versionOf(pause *policy.Pause) pauseVersion {
 type acknowledgement struct {
 	// notBefore is when the guard of every controller, not only ours, must have seen the pause.
 	notBefore time.Time
-	done      bool
+	// outstanding describes the requests that it waits for, from notBefore until it is done.
+	outstanding []string
+	done        bool
 }
 
 func newPauses(common *shared, status *statusWriter) *pauses {
@@ -70,7 +77,7 @@ func (p *pauses) reconcile(context.Context) (time.Duration, error) {
 	p.anyExist.Store(len(rules.Pauses) > 0)
 
 	// 2. Act.
-	nextAcknowledgement := p.acknowledge(rules.Pauses)
+	nextAcknowledgement := p.acknowledge(rules)
 
 	// 3. Report.
 	validUntil := p.report(rules)
@@ -78,29 +85,52 @@ func (p *pauses) reconcile(context.Context) (time.Duration, error) {
 }
 
 // acknowledge marks each pause as done once no guard can admit a request without seeing it, and the
-// requests that ours admitted before have ended. It gives the time at which the next pause is that old.
-func (p *pauses) acknowledge(all []*policy.Pause) (next time.Time) {
+// requests that were admitted before have ended. It gives the time at which to look again.
+func (p *pauses) acknowledge(rules *policy.Rules) (next time.Time) {
 	now := p.Clock.Now()
 	progress := map[pauseVersion]acknowledgement{}
-	mustWait := false
-	for _, pause := range all {
+	for _, pause := range rules.Pauses {
 		ack, known := p.progress[versionOf(pause)]
 		if !known {
-			ack.notBefore = now.Add(guard.RulesLife)
+			p.guard.Invalidate()
+			ack.notBefore = now.Add(p.guard.NoticeTime())
 		}
 		if now.Before(ack.notBefore) {
 			next = earliest(next, ack.notBefore)
 		} else if !ack.done {
-			ack.done = true
-			mustWait = true
+			ack.outstanding = p.outstanding(rules, pause, now)
+			ack.done = len(ack.outstanding) == 0
+		}
+		if len(ack.outstanding) > 0 {
+			next = earliest(next, now.Add(outstandingPollInterval))
 		}
 		progress[versionOf(pause)] = ack
 	}
-	if mustWait {
-		p.guard.WaitForRequests()
-	}
 	p.progress = progress
 	return next
+}
+
+// outstanding describes our own requests that have not been answered, and those that another controller may have on their way.
+func (p *pauses) outstanding(rules *policy.Rules, pause *policy.Pause, now time.Time) []string {
+	if !pause.Active(now) {
+		return nil
+	}
+	descriptions := p.guard.Outstanding(rules)
+	p.Cache.Read(func(snap *snapshot.Snapshot) {
+		for _, other := range snap.Rotations {
+			senders := rotation.OtherSenders(&other.Status, p.guard.Identity(), now)
+			node := snap.Nodes[other.Spec.NodeName]
+			if len(senders) == 0 || node == nil || !pauseCoversNode(rules, pause, node) {
+				continue
+			}
+			for _, sender := range senders {
+				descriptions = append(descriptions, fmt.Sprintf("what controller %s sent for rotation %s, which can land until %s",
+					sender.Controller, other.Name, plan.FormatTime(sender.Until.Time)))
+			}
+		}
+	})
+	slices.Sort(descriptions)
+	return descriptions
 }
 
 // report gives the time at which a status next changes by itself, or zero if none does.
@@ -113,9 +143,9 @@ func (p *pauses) report(rules *policy.Rules) (validUntil time.Time) {
 				refreshAt := cmp.Or(pause.Until, batch.now.Add(pauseRefresh))
 				validUntil = earliest(validUntil, refreshAt)
 			}
-			// A pause gets no status until it is acknowledged. One that said "not yet" would only cost a second write.
-			if p.progress[versionOf(pause)].done {
-				reportPause(batch, snap, rules, pause)
+			// A new pause gets no status at first. One that said "not yet", and named nothing, would only cost a second write.
+			if ack := p.progress[versionOf(pause)]; ack.done || len(ack.outstanding) > 0 {
+				reportPause(batch, snap, rules, pause, ack.outstanding)
 			}
 		}
 	})

@@ -12,7 +12,8 @@ const (
 	// RotationsLoop names the loop whose keys are the names of NodeRotations.
 	RotationsLoop = "rotations"
 
-	rotationWorkers = 16
+	// rotationWorkers is high, because a step that waits for a webhook keeps its worker from the other rotations.
+	rotationWorkers = 64
 	// rotationDelay lets a burst of changes to pods and PDBs share one step, since each step reads from the API server.
 	rotationDelay = 100 * time.Millisecond
 )
@@ -20,7 +21,8 @@ const (
 // rotations steps each NodeRotation when something that concerns it changes.
 type rotations struct {
 	*shared
-	loop *Loop
+	loop       *Loop
+	reconciler *rotation.Reconciler
 }
 
 func newRotations(common *shared) *rotations {
@@ -35,7 +37,7 @@ func newRotations(common *shared) *rotations {
 		Events:   common.Events,
 		Counters: common.counters,
 	}
-	r := &rotations{shared: common}
+	r := &rotations{shared: common, reconciler: reconciler}
 	r.loop = &Loop{Name: RotationsLoop, Workers: rotationWorkers, initialKeys: r.unfinished, reconcile: reconciler.Step}
 	return r
 }
@@ -48,6 +50,9 @@ func (r *rotations) unfinished() (names []string) {
 func (r *rotations) onChange(change snapshot.Change) {
 	if !r.loop.started() {
 		return
+	}
+	if change.Kind == snapshot.NodeRulesChanged {
+		r.reconciler.RulesChanged()
 	}
 	delay := rotationDelay
 	if change.Kind == snapshot.LedgerChanged || change.Kind == snapshot.NodeRulesChanged {

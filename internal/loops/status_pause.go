@@ -13,7 +13,11 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
-func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.Pause) {
+// maxOutstanding bounds the requests that a pause's status names.
+const maxOutstanding = 20
+
+// reportPause takes the requests that the pause's acknowledgement waits for.
+func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.Pause, outstanding []string) {
 	stored := snapshot.Latest(snap, pause.Object).Status
 	status := v1alpha1.DisruptionPauseStatus{Active: pause.Active(batch.now)}
 	draft := batch.newDraft(pause.Object, stored.Observation, &status.Observation)
@@ -22,9 +26,15 @@ func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rule
 	if status.Active {
 		status.Retiring = retiringNodes(snap, rules, pause)
 		deadlines = karpenterDeadlines(snap, rules, pause, batch.now)
-		draft.Set(v1alpha1.ConditionAcknowledged, true, "Paused", "nothing that the pause covers is outstanding, and nothing will start")
-	} else {
+	}
+	switch {
+	case !status.Active:
 		draft.Set(v1alpha1.ConditionAcknowledged, false, "Expired", "spec.until has passed")
+	case len(outstanding) > 0:
+		status.Outstanding = firstN(outstanding, maxOutstanding)
+		draft.Set(v1alpha1.ConditionAcknowledged, false, "RequestsOutstanding", "nothing new will start; waiting for "+policy.FirstFew(outstanding))
+	default:
+		draft.Set(v1alpha1.ConditionAcknowledged, true, "Paused", "nothing that the pause covers is outstanding, and nothing will start")
 	}
 
 	unmatched := rules.Unmatched(pause)

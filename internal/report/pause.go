@@ -21,6 +21,8 @@ type Pause struct {
 	Since        time.Time              `json:"since,omitzero"`
 	Until        time.Time              `json:"until,omitzero"`
 	Acknowledged bool                   `json:"acknowledged"`
+	// Outstanding has the requests that the acknowledgement waits for.
+	Outstanding []string `json:"outstanding,omitempty"`
 	// Breaker names the policy whose breaker made the pause.
 	Breaker string `json:"breaker,omitempty"`
 	// Retiring has the nodes whose retirement cannot be recalled.
@@ -49,6 +51,9 @@ func NewPause(object *v1alpha1.DisruptionPause) Pause {
 		}
 	}
 	_, pause.Acknowledged = conditionMessage(object, v1alpha1.ConditionAcknowledged, metav1.ConditionTrue)
+	if object.Status.ObservedGeneration == object.Generation {
+		pause.Outstanding = object.Status.Outstanding
+	}
 	pause.KarpenterDeadline, _ = conditionMessage(object, v1alpha1.ConditionKarpenterDeadline, metav1.ConditionTrue)
 	if problem, notReady := conditionMessage(object, v1alpha1.ConditionReady, metav1.ConditionFalse); notReady {
 		pause.Problem = problem

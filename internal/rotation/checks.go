@@ -81,13 +81,24 @@ func (s *step) enforcePausesAndWindows() error {
 	return nil
 }
 
-// sendGuarded makes a destructive request if the pauses and windows allow it at this moment.
-func (s *step) sendGuarded(ctx context.Context, request func(context.Context) error) error {
+// sendGuarded makes a destructive request if the pauses and windows allow it at this moment. what describes it
+// for a pause that has to wait for it. Once recordAsSender has succeeded, several may be made side by side.
+func (s *step) sendGuarded(ctx context.Context, what string, request func(context.Context) error) error {
+	if err := s.recordAsSender(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.sendUntil.Sub(s.Clock.Now()))
+	defer cancel()
+	rotation := s.pausesAndWindows()
 	check := func(rules *policy.Rules, at time.Time) []plan.Blocker {
-		blockers, _ := s.pausesAndWindows().Blockers(rules, at)
+		blockers, _ := rotation.Blockers(rules, at)
 		return blockers
 	}
-	return s.Guard.Do(ctx, guard.Request{ReadAt: s.now, Check: check, Send: request})
+	send := func(ctx context.Context) error {
+		s.hasSent.Store(true)
+		return request(ctx)
+	}
+	return s.Guard.Do(ctx, guard.Request{What: what, ReadAt: s.now, Check: check, Send: send})
 }
 
 func (s *step) retireTarget(settings policy.Retire) retire.Target {
@@ -113,10 +124,10 @@ func (s *step) surveyNode(ctx context.Context) (*drain.Survey, error) {
 // surveyPods reads the node's pods from the API server, and stops the rotation if they rule out the drain.
 func (s *step) surveyPods(ctx context.Context, settings policy.Retire, drainRules []snapshot.DrainRule) (*drain.Survey, error) {
 	target := drain.Target{Rotation: s.rotation, Node: s.nodeRecord, Policy: s.policy, Retire: settings, DrainRules: drainRules}
-	survey, err := drain.SurveyNode(ctx, s.Client, s.View, target, s.now)
-	if err != nil {
+	if err := s.ensurePods(ctx, s.node.Name); err != nil {
 		return nil, err
 	}
+	survey := drain.SurveyNode(s.podsOnNode, s.View, target, s.now)
 	s.wakeAt(survey.WakeAt)
 	if survey.NotEmpty != nil {
 		return nil, rollBack(reasonNoLongerDue, "the node is no longer empty: it has pod "+survey.NotEmpty.Key())

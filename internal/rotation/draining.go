@@ -199,35 +199,35 @@ func (s *step) moveGroup(ctx context.Context, survey *drain.Survey, group []drai
 	}
 
 	var firstWait string
+	var evictions []*eviction
+	// moved are the pods that have been asked to go, and have not refused.
+	var moved []drain.Pod
 	for _, pod := range group {
-		placeholder := room.Placed[pod.Object.UID]
 		rollout := rollouts[pod.Object.UID]
 		alreadyRestarted := rollout != nil && s.wasRestarted(pod, rollout)
-		if !pod.Moves() || alreadyRestarted {
-			continue
-		}
-		if usesSurge && surge.Needed(pod) && placeholder == nil {
+		switch {
+		case !pod.Moves() || alreadyRestarted:
+		case usesSurge && surge.Needed(pod) && room.Placed[pod.Object.UID] == nil:
 			firstWait = cmp.Or(firstWait, room.WaitingFor)
-			continue
-		}
-
-		var waitingFor string
-		if rollout != nil {
-			err = s.restart(ctx, pod, rollout)
-		} else {
-			waitingFor, err = s.evict(ctx, survey, pod, force)
-		}
-		if err != nil {
-			return err
-		}
-		firstWait = cmp.Or(firstWait, waitingFor)
-
-		// A successor that cannot preempt the placeholder would find no room while that is there.
-		if waitingFor == "" && placeholder != nil && !surge.CanPreempt(pod.Object) {
-			if err := s.Surger.Release(ctx, placeholder); err != nil {
+		case rollout != nil:
+			if err := s.restart(ctx, pod, rollout); err != nil {
 				return err
 			}
+			moved = append(moved, pod)
+		default:
+			evictions = append(evictions, &eviction{pod: pod, force: force})
 		}
+	}
+	evictErr := s.evict(ctx, survey, evictions)
+	for _, e := range evictions {
+		firstWait = cmp.Or(firstWait, e.waitingFor)
+		if e.result == drain.Evicted {
+			moved = append(moved, e.pod)
+		}
+	}
+	releaseErr := s.makeWayForSuccessors(ctx, moved, room)
+	if err := cmp.Or(evictErr, releaseErr); err != nil {
+		return err
 	}
 	firstWait = cmp.Or(firstWait, "waiting for pod "+survey.Pods[0].Record.Key()+" to stop")
 	s.setMessage(fmt.Sprintf("pods left: %d; %s", len(survey.Pods), firstWait))

@@ -1,8 +1,10 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,50 +13,135 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/guard"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 )
 
-// notSent is the result of an eviction that the guard did not let through.
-const notSent drain.Result = ""
+const (
+	// notSent is the result of an eviction that the guard did not let through.
+	notSent drain.Result = ""
+	// maxPinnedEvictions is how often an eviction on old reads may fail before it is no longer bound to the pod's
+	// resourceVersion. A pod that changes every few seconds could otherwise never leave while the API server is slow.
+	maxPinnedEvictions = 3
+)
 
-// evict asks one pod to go. If the pod stays for now, waitingFor says why. With force, a pod that
-// its PDB holds is deleted.
-func (s *step) evict(ctx context.Context, survey *drain.Survey, pod drain.Pod, force bool) (waitingFor string, err error) {
-	if waitingFor := s.awaitPDBAndBackOff(pod, force); waitingFor != "" {
-		return waitingFor, nil
+// eviction is one attempt to make a pod go. Those of a step are made side by side, so each writes only to its own fields.
+type eviction struct {
+	pod drain.Pod
+	// force has the pod deleted if its PDB holds it.
+	force bool
+	// waitingFor says why the pod stays for now. It is "" once the pod has gone.
+	waitingFor string
+
+	isLastReplica bool
+	// result and err are those of the last request.
+	result drain.Result
+	err    error
+}
+
+// evict asks the pods to go, side by side as kubectl drain does, and fills in what each has to wait for.
+func (s *step) evict(ctx context.Context, survey *drain.Survey, evictions []*eviction) error {
+	// 1. Leave out the pods that have to wait.
+	for _, e := range evictions {
+		e.waitingFor = s.awaitPDBAndBackOff(e.pod, e.force)
 	}
-	lastReplica, err := s.isLastReplica(ctx, survey, pod)
+	err := parallel.Each(ctx, notWaiting(evictions), func(e *eviction) error { return s.checkMayLeave(ctx, survey, e) })
 	if err != nil {
-		return "", err
+		return err
 	}
-	if lastReplica {
+	if slices.ContainsFunc(evictions, func(e *eviction) bool { return e.isLastReplica }) {
 		s.wakeIn(siblingPollInterval)
-		if !s.overrides().DoNotDisrupt {
-			return lastReplicaBlocker(pod).Message(), nil
-		}
-		pod.Lifted = new(lastReplicaBlocker(pod))
 	}
-	if err := s.checkOperatorWillMigrate(ctx, pod); err != nil {
-		return "its operator would not move it", client.IgnoreNotFound(err)
+	toSend := notWaiting(evictions)
+	if len(toSend) == 0 {
+		return nil
 	}
 
-	result, err := s.sendEviction(ctx, pod)
-	if result == drain.Refused && force {
-		err = s.forceDelete(ctx, pod)
-		result = drain.Classify(err)
+	// 2. Send the requests. Those for one PDB would race for its status, so they go one after another.
+	if err := s.recordAsSender(ctx); err != nil {
+		return err
 	}
+	_ = parallel.Each(ctx, groupByPDB(toSend), func(sharingPDB []*eviction) error { // Each eviction keeps its own error.
+		for _, e := range sharingPDB {
+			s.sendEviction(ctx, e)
+			if e.wasHeldBack() {
+				break
+			}
+		}
+		return nil
+	})
+
+	// 3. Record every answer, before an error ends the step.
+	var firstStop, firstError error
+	for _, e := range toSend {
+		if err := s.recordAnswer(e); isStop(err) {
+			firstStop = cmp.Or(firstStop, err)
+		} else {
+			firstError = cmp.Or(firstError, err)
+		}
+	}
+	return cmp.Or(firstStop, firstError)
+}
+
+func notWaiting(evictions []*eviction) []*eviction {
+	return slices.DeleteFunc(slices.Clone(evictions), func(e *eviction) bool { return e.waitingFor != "" })
+}
+
+// groupByPDB keeps the order of the drain. A pod with no PDB is a group by itself.
+func groupByPDB(evictions []*eviction) (groups [][]*eviction) {
+	for _, e := range evictions {
+		i := slices.IndexFunc(groups, func(group []*eviction) bool { return e.pod.PDB != "" && group[0].pod.PDB == e.pod.PDB })
+		if i < 0 {
+			groups = append(groups, []*eviction{e})
+		} else {
+			groups[i] = append(groups[i], e)
+		}
+	}
+	return groups
+}
+
+// checkMayLeave makes the checks that need the API server.
+func (s *step) checkMayLeave(ctx context.Context, survey *drain.Survey, e *eviction) (err error) {
+	e.isLastReplica, err = s.isLastReplica(ctx, survey, e.pod)
+	if err != nil {
+		return err
+	}
+	if e.isLastReplica {
+		blocker := lastReplicaBlocker(e.pod)
+		if !s.overrides().DoNotDisrupt {
+			e.waitingFor = blocker.Message()
+			return nil
+		}
+		e.pod.Lifted = &blocker
+	}
+	if err := s.checkOperatorWillMigrate(ctx, e.pod); err != nil {
+		e.waitingFor = "its operator would not move it"
+		return client.IgnoreNotFound(err)
+	}
+	return nil
+}
+
+// wasHeldBack reports whether the guard kept the last request from being sent.
+func (e *eviction) wasHeldBack() bool {
+	return e.result == notSent || isStop(e.err) || errors.Is(e.err, guard.ErrStale)
+}
+
+// recordAnswer gives an error if the answer ends the step.
+func (s *step) recordAnswer(e *eviction) error {
 	switch {
-	case result == notSent || isStop(err) || errors.Is(err, guard.ErrStale):
-		return "", err
-	case result == drain.Evicted:
-		s.recordEviction(pod)
-		return "", nil
-	case drain.Denied(err) && !apierrors.IsTooManyRequests(err) && !s.denialMeansWait(pod):
-		return "", s.rollBackForObstacle(evictionDenied(pod, err))
+	case e.wasHeldBack():
+		e.waitingFor = "pod " + e.pod.Record.Key() + " has not been asked to go yet"
+		return e.err
+	case e.result == drain.Evicted:
+		s.recordEviction(e.pod)
+		return nil
+	case drain.Denied(e.err) && !apierrors.IsTooManyRequests(e.err) && !s.denialMeansWait(e.pod):
+		return s.rollBackForObstacle(evictionDenied(e.pod, e.err))
 	}
 	// A conflict is classed as Gone, but can also come from a race on the PDB. So even such a pod is retried.
-	return s.retryLater(pod, force, err), nil
+	e.waitingFor = s.retryLater(e.pod, e.force, e.err)
+	return nil
 }
 
 // awaitPDBAndBackOff says why no request is to be sent for the pod now, or gives "".
@@ -82,7 +169,7 @@ func (s *step) retryLater(pod drain.Pod, force bool, failure error) (waitingFor 
 	if pod.HandOver {
 		waitingFor = "waiting for an operator to move " + waitingFor
 	}
-	retry := s.evictionRetries.Record(retryKey(pod, force), waitingFor, s.now)
+	retry := s.evictionRetries.Record(retryKey(pod, force), waitingFor, s.Clock.Now())
 	s.wakeAt(retry.At)
 	return waitingFor
 }
@@ -129,26 +216,39 @@ func (s *step) hasFailedEviction(pod drain.Pod) bool {
 	return s.evictionRetries.Last(pod.Object.UID).Count > 0 || s.evictionRetries.Last(heldByPDBKey(pod)).Count > 0
 }
 
-func (s *step) sendEviction(ctx context.Context, pod drain.Pod) (drain.Result, error) {
-	preconditions := metav1.Preconditions{UID: &pod.Object.UID}
-	if pod.Replicated && !pod.Record.Ready {
-		// A pod that is not Ready skips the check for a last replica. If it has become Ready since it was
-		// read, another rotation may be relying on it, so the eviction must fail.
-		preconditions.ResourceVersion = &pod.Object.ResourceVersion
-	}
-	result := notSent
-	err := s.sendGuarded(ctx, func(ctx context.Context) error {
-		err := drain.Evict(ctx, s.Client, client.ObjectKeyFromObject(pod.Object), preconditions)
-		result = drain.Classify(err)
-		s.Counters.Eviction(result)
+func (s *step) sendEviction(ctx context.Context, e *eviction) {
+	pod := e.pod
+	e.err = s.sendGuarded(ctx, "the eviction of pod "+pod.Record.Key(), func(ctx context.Context) error {
+		err := drain.Evict(ctx, s.Client, client.ObjectKeyFromObject(pod.Object), s.evictionPreconditions(pod))
+		e.result = drain.Classify(err)
+		s.Counters.Eviction(e.result)
 		return err
 	})
-	return result, err
+	if e.result == drain.Refused && e.force {
+		e.err = s.forceDelete(ctx, pod)
+		e.result = drain.Classify(e.err)
+	}
+}
+
+// evictionPreconditions bind an eviction to the pod as it was read, where a change since then could matter. That is
+// not done always, because an eviction that fails on them has used up some of its PDB's room for two minutes.
+func (s *step) evictionPreconditions(pod drain.Pod) metav1.Preconditions {
+	preconditions := metav1.Preconditions{UID: &pod.Object.UID}
+	// A pod that is not Ready skips the check for a last replica. If it has become Ready since it was
+	// read, another rotation may be relying on it.
+	skippedLastReplicaCheck := pod.Replicated && !pod.Record.Ready
+	// A slow API server leaves time for someone to protect the pod after it was read.
+	readsAreOld := s.Clock.Since(s.now) > guard.MinReadLife
+	keepsFailing := s.evictionRetries.Last(pod.Object.UID).Count >= maxPinnedEvictions
+	if skippedLastReplicaCheck || readsAreOld && !keepsFailing {
+		preconditions.ResourceVersion = &pod.Object.ResourceVersion
+	}
+	return preconditions
 }
 
 // forceDelete removes a pod in spite of its PDB.
 func (s *step) forceDelete(ctx context.Context, pod drain.Pod) error {
-	err := s.sendGuarded(ctx, func(ctx context.Context) error {
+	err := s.sendGuarded(ctx, "the deletion of pod "+pod.Record.Key(), func(ctx context.Context) error {
 		return s.Client.Delete(ctx, pod.Object, client.Preconditions{UID: &pod.Object.UID})
 	})
 	if err != nil {

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// slotHoldAfterStop is how long a rotation that has stopped short keeps its slot. Another controller may
-	// have read the rotation just before it stopped, and the guard lets its request arrive for this long.
-	slotHoldAfterStop = guard.Reach
+	// slotHoldAfterDeletion is how long the slot of a deleted NodeRotation is kept. Its status.senders has gone
+	// with it, so any controller may have a request on its way.
+	slotHoldAfterDeletion = guard.Reach
 	// backOffAfterStop is how long the node then waits for its next rotation. The ledger doubles it with each repeat.
 	backOffAfterStop = 30 * time.Second
 	// backOffAfterCancel gives the person who cancelled a rotation time to protect the node.
@@ -62,7 +62,10 @@ func (s *step) awaitEffectsOfStop() (waiting bool) {
 	if status.Phase == v1alpha1.PhaseSucceeded || status.FinishedAt == nil {
 		return false
 	}
-	holdEnd := deadlineAfter(status.FinishedAt, slotHoldAfterStop)
+	holdEnd := deadlineAfter(status.FinishedAt, unrecordedReach)
+	if othersEnd := s.othersSendUntil(); othersEnd.After(holdEnd) {
+		holdEnd = othersEnd
+	}
 	if !s.reached(holdEnd) {
 		s.wakeAt(holdEnd)
 		return true
@@ -189,13 +192,13 @@ func (s *step) cleanUpAfterDeletion(ctx context.Context) error {
 
 	// There is no status to say when the rotation stopped, so the grant records it.
 	if s.grant.AbandonedAt == nil {
-		s.wakeIn(slotHoldAfterStop)
+		s.wakeIn(slotHoldAfterDeletion)
 		return s.Ledger.UpdateGrant(ctx, s.name, func(_ *ledger.Ledger, grant *ledger.Grant) bool {
 			grant.AbandonedAt = new(metav1.NewMicroTime(s.Clock.Now()))
 			return true
 		})
 	}
-	holdEnd := deadlineAfter((*metav1.Time)(s.grant.AbandonedAt), slotHoldAfterStop)
+	holdEnd := deadlineAfter((*metav1.Time)(s.grant.AbandonedAt), slotHoldAfterDeletion)
 	if !s.reached(holdEnd) {
 		s.wakeAt(holdEnd)
 		return nil

@@ -36,9 +36,10 @@ type fixture struct {
 	clock *clocktesting.FakeClock
 	snap  *snapshot.Snapshot
 	node  *corev1.Node
-	// patchError is the answer to every patch, and readDelay is how long each read takes.
+	// patchError is the answer to every patch.
 	patchError error
-	readDelay  time.Duration
+	// readDelay is how long each read of one object takes, and writeDelay each patch and each write of a status.
+	readDelay, writeDelay time.Duration
 }
 
 func (f *fixture) Read(read func(*snapshot.Snapshot)) { read(f.snap) }
@@ -62,7 +63,12 @@ func newFixture(t *testing.T, state ledger.GrantState, status v1alpha1.NodeRotat
 				if f.patchError != nil {
 					return f.patchError
 				}
+				f.clock.Step(f.writeDelay)
 				return c.Patch(ctx, object, patch, options...)
+			},
+			SubResourceUpdate: func(ctx context.Context, c client.Client, name string, object client.Object, options ...client.SubResourceUpdateOption) error {
+				f.clock.Step(f.writeDelay)
+				return c.SubResource(name).Update(ctx, object, options...)
 			},
 		}).Build()
 	f.Reconciler = &Reconciler{
@@ -93,6 +99,7 @@ func (f *fixture) stepAfter(d time.Duration) (v1alpha1.NodeRotationStatus, *ledg
 	f.t.Helper()
 	f.clock.Step(d)
 	for range 4 {
+		f.skipBackOff()
 		if _, err := f.Step(f.t.Context(), "r"); !errors.Is(err, f.patchError) {
 			f.must(err)
 		}
@@ -104,5 +111,8 @@ func (f *fixture) stepAfter(d time.Duration) (v1alpha1.NodeRotationStatus, *ledg
 	f.must(err)
 	return rotation.Status, stored
 }
+
+// skipBackOff lets the next step run although the last one failed.
+func (f *fixture) skipBackOff() { f.memories.rulesChangedAt = f.clock.Now().Add(time.Nanosecond) }
 
 func atBegin() *metav1.Time { return new(metav1.NewTime(begin)) }

@@ -64,7 +64,7 @@ func (s *step) createHook(ctx context.Context) error {
 		Name:       s.name,
 		UID:        s.rotation.UID,
 	}}
-	return s.sendGuarded(ctx, func(ctx context.Context) error {
+	return s.sendGuarded(ctx, "the start of Job "+s.hookKey().String(), func(ctx context.Context) error {
 		return client.IgnoreAlreadyExists(s.Client.Create(ctx, job))
 	})
 }

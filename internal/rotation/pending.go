@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
@@ -12,8 +13,9 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
-// dryRunLimit bounds the dry runs for one node, so that the grant is still good for a cordon afterwards.
-const dryRunLimit = grantLife / 3
+// dryRunLimit bounds the dry runs for one node, so that the grant is still good for a cordon afterwards. It
+// outlasts the 10 s that a webhook has by default.
+const dryRunLimit = minGrantLife / 2
 
 // pending checks on live data what the planner checked on cached, and cordons the node.
 func (s *step) pending(ctx context.Context) error {
@@ -81,21 +83,24 @@ func (s *step) dryRunEvictions(ctx context.Context, pods []drain.Pod) error {
 	}
 	dryRunCtx, cancel := context.WithTimeout(ctx, dryRunLimit)
 	defer cancel()
-	for _, pod := range pods {
+	err := parallel.Each(ctx, pods, func(pod drain.Pod) error {
 		err := drain.DryRunEviction(dryRunCtx, s.Client, pod.Object)
 		if drain.Denied(err) || drain.WebhookIsDown(err) {
 			return s.rollBackForObstacle(evictionDenied(pod, err))
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	// Slow dry runs make the step's reads too old for the guard. Saving now lets the next step skip them
-	// and cordon. If the save fails, they are only repeated, so the step goes on.
+	// Slow dry runs make the step's reads too old for the guard. Saving now lets the next step skip them and cordon.
 	status.CheckedAt = s.timestamp()
-	_ = s.save(ctx)
-	return nil
+	s.hasWritten = true
+	return s.recordAsSender(ctx)
 }
 
 func (s *step) cordon(ctx context.Context) error {
-	err := s.sendGuarded(ctx, func(ctx context.Context) error {
+	err := s.sendGuarded(ctx, "the cordon of node "+s.node.Name, func(ctx context.Context) error {
 		return marks.Cordon(ctx, s.Client, s.node, s.name)
 	})
 	if err != nil {

@@ -3,11 +3,11 @@ package rotation
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,6 +36,11 @@ type Reconciler struct {
 	Events   events.EventRecorder
 	Counters *metrics.Counters
 
+	memories memories
+	// startLatency is how long the steps before a cordon have taken.
+	startLatency guard.Latency
+	// creations backs off the attempts to create one NodeRotation.
+	creations drain.Retries
 	// evictionRetries has the pods whose evictions failed.
 	evictionRetries drain.Retries
 	// stuckPDBs has the pods whose PDBs look as if they will never have room, and since when.
@@ -50,6 +55,7 @@ type step struct {
 	now time.Time
 	// nextStep is when to reconcile again, or zero if there is no need.
 	nextStep time.Time
+	memory   stepMemory
 
 	// ledgerAsRead doesn't follow the step's own writes.
 	ledgerAsRead *ledger.Ledger
@@ -60,10 +66,21 @@ type step struct {
 	nodeRecord *snapshot.Node
 	// savedStatus is the rotation's status as the API server has it.
 	savedStatus *v1alpha1.NodeRotationStatus
+	// podsOnNode is nil until the node's pods have been listed.
+	podsOnNode *corev1.PodList
+
+	// hasWritten is set once the step has made a write or a dry run. Its age then no longer shows how slow reads are.
+	hasWritten bool
+	// hasSent is set once the guard has admitted one of its requests.
+	hasSent atomic.Bool
+	// sendUntil is when the step's entry in status.senders expires. It is zero until there is one.
+	sendUntil time.Time
 
 	// rules and policy are set before a phase runs. The policy may be nil until enforcePreconditions has passed.
 	rules  *policy.Rules
 	policy *policy.NodePolicy
+	// rulesError is set if the rules were asked for, and could not be had.
+	rulesError error
 	// teamWindows are those of the pods that have to move. They are known once the node has been surveyed.
 	teamWindows []string
 }
@@ -71,88 +88,60 @@ type step struct {
 // Step does what can be done now for the named rotation, and says how soon to come back. Zero means
 // that nothing is left to do.
 func (r *Reconciler) Step(ctx context.Context, name string) (time.Duration, error) {
-	s := &step{Reconciler: r, name: name, now: r.Clock.Now()}
+	now := r.Clock.Now()
+	memory, backOff := r.memories.recall(name, now)
+	if backOff > 0 {
+		return backOff, nil
+	}
+	s := &step{Reconciler: r, name: name, now: now, memory: memory}
 	err := s.read(ctx)
 	if err == nil {
 		err = s.act(ctx)
 	}
+	s.remember(err)
+
 	switch {
-	case errors.Is(err, ledgerclient.ErrNotReady) || errors.Is(err, errRequestInFlight):
+	case isWait(err):
 		return pollInterval, nil
 	case errors.Is(err, guard.ErrStale) || apierrors.IsConflict(err):
-		return rereadDelay, nil
+		return s.memory.retryDelay, nil
 	case err != nil:
-		return 0, err
+		return s.memory.retryDelay, err
 	case s.nextStep.IsZero():
 		return 0, nil
 	}
 	return max(s.nextStep.Sub(r.Clock.Now()), immediately), nil
 }
 
-// read gets the ledger before the rotation. A grant is claimed only after its NodeRotation has been
-// created, so in this order a claimed grant with no NodeRotation proves that someone deleted it.
-func (s *step) read(ctx context.Context) error {
-	var err error
-	s.ledgerAsRead, err = s.Ledger.Get(ctx)
-	if err != nil {
-		return err
-	}
-	s.grant = s.ledgerAsRead.Grant(s.name)
-	if err := s.readRotation(ctx); err != nil {
-		return err
-	}
-	return s.readNode(ctx)
+// isWait reports whether an error only says that it is too early. Such a step has written nothing.
+func isWait(err error) bool {
+	return errors.Is(err, ledgerclient.ErrNotReady) || errors.Is(err, errRequestInFlight)
 }
 
-func (s *step) readRotation(ctx context.Context) error {
-	rotation := &v1alpha1.NodeRotation{}
-	if err := s.Client.Get(ctx, client.ObjectKey{Name: s.name}, rotation); err != nil {
-		return client.IgnoreNotFound(err)
+// remember leaves what the next step can use.
+func (s *step) remember(err error) {
+	ended := s.Clock.Now()
+	if s.grant != nil && !s.hasLeftPending() {
+		s.startLatency.Note(s.now, ended)
 	}
-	s.rotation = rotation
-	s.savedStatus = rotation.Status.DeepCopy()
-	return nil
+	if err == nil || isWait(err) {
+		s.memory.noteSuccess()
+	} else {
+		s.memory.noteFailure(err, ended)
+	}
+	s.memory.steppedAt = s.now
+	s.memory.rotation = s.rotation
+	s.memories.store(s.name, s.memory)
 }
 
-func (s *step) readNode(ctx context.Context) error {
-	name, uid := s.identifyNode()
-	if name == "" {
-		return nil
-	}
-	node := &corev1.Node{}
-	if err := s.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	// A replacement may have the same name.
-	if node.UID == uid {
-		s.node = node
-		s.nodeRecord = snapshot.NewNode(node)
-	}
-	return nil
-}
-
-// identifyNode goes by the NodeRotation, else by the grant, else by the rotation's label on a node.
-func (s *step) identifyNode() (name string, uid types.UID) {
-	if s.rotation != nil {
-		return s.rotation.Spec.NodeName, s.rotation.Spec.NodeUID
-	}
-	if s.grant != nil {
-		return s.grant.Node, s.grant.NodeUID
-	}
-	s.View.Read(func(snap *snapshot.Snapshot) {
-		for _, node := range snap.Nodes {
-			if node.Rotation == s.name {
-				name = node.Name
-				uid = node.UID
-			}
-		}
-	})
-	return name, uid
+func (s *step) hasLeftPending() bool {
+	return s.rotation != nil && s.rotation.Status.Phase != "" && s.rotation.Status.Phase != v1alpha1.PhasePending
 }
 
 func (s *step) act(ctx context.Context) error {
+	s.recallAnnouncement()
 	switch {
-	case s.rotation == nil && s.grant != nil && s.grant.ClaimedBy == "":
+	case s.awaitsCreation():
 		return s.createRotation(ctx)
 	case s.rotation == nil:
 		return s.cleanUpAfterDeletion(ctx)
@@ -166,12 +155,18 @@ func (s *step) act(ctx context.Context) error {
 
 	s.wakeIn(resyncInterval)
 	err := s.runPhase(ctx)
-	if stop := asStop(err); stop != nil {
+	switch stop := asStop(err); {
+	case stop != nil:
 		s.recordStop(stop)
-	} else if err != nil {
+	case errors.Is(err, guard.ErrStale) && s.hasSent.Load():
+		// The step has only used up the life of its reads, as on a node with many pods. The next goes on.
+		s.wakeIn(immediately)
+		return s.save(ctx)
+	case err != nil:
 		s.showError(ctx, err)
 		return err
 	}
+	s.leaveSenders()
 	return s.save(ctx)
 }
 
@@ -190,12 +185,10 @@ func (s *step) runPhase(ctx context.Context) error {
 		return s.claimGrant(ctx)
 	}
 
-	rules, err := s.Guard.Rules(ctx)
-	if err != nil {
+	if err := s.ensureRules(ctx); err != nil {
 		return err
 	}
-	s.rules = rules
-	s.policy = rules.NodePolicy(s.rotation.Spec.Policy)
+	s.policy = s.rules.NodePolicy(s.rotation.Spec.Policy)
 
 	switch status.Phase {
 	case v1alpha1.PhasePending:

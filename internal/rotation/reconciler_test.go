@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
-	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/marks"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
@@ -25,7 +24,7 @@ func TestANodeStaysCordonedWhileItsRetireJobMayStillArrive(t *testing.T) {
 	f := newFixture(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhaseRetiring, Stopping: v1alpha1.PhaseRolledBack, CordonedAt: atBegin()})
 	f.cordon()
 	f.must(marks.AnnounceRetirement(t.Context(), f.Client, f.node, snapshot.Retirement{Method: v1alpha1.RetireJob, At: begin}))
-	f.stepAfter(guard.Reach - time.Second)
+	f.stepAfter(unrecordedReach - time.Second)
 	if !f.node.Spec.Unschedulable {
 		t.Fatal("the node was handed back while the request could still land")
 	}
@@ -61,7 +60,7 @@ func TestANodeWhoseNodeClaimSomeoneDeletedStaysCordoned(t *testing.T) {
 
 func TestASlotOutlastsASlowRequest(t *testing.T) {
 	f := newFixture(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhaseRolledBack, FinishedAt: atBegin()})
-	if _, stored := f.stepAfter(guard.Reach - time.Second); stored.Grant("r") == nil {
+	if _, stored := f.stepAfter(unrecordedReach - time.Second); stored.Grant("r") == nil {
 		t.Fatal("the slot was given back while another controller's cordon could still land")
 	}
 	f.cordon()
@@ -92,20 +91,6 @@ func TestARollBackThatCannotFinishSaysWhy(t *testing.T) {
 	f.patchError = nil
 	if status, _ := f.stepAfter(0); status.Phase != v1alpha1.PhaseRolledBack || status.Message != "paused" {
 		t.Errorf("afterwards: %s, %q", status.Phase, status.Message)
-	}
-}
-
-func TestASlowAPIServerIsGivenAsTheReason(t *testing.T) {
-	f := newFixture(t, ledger.Active, v1alpha1.NodeRotationStatus{Phase: v1alpha1.PhasePending})
-	policy := &v1alpha1.NodeRotationPolicy{}
-	f.must(f.Client.Get(t.Context(), client.ObjectKey{Name: "p"}, policy))
-	policy.Spec.Windows = []v1alpha1.ObjectName{v1alpha1.WindowAlways}
-	policy.Spec.ExpireAfter = "1m"
-	policy.Spec.Retire = &v1alpha1.Retire{Method: v1alpha1.RetireExternal}
-	f.must(f.Client.Update(t.Context(), policy))
-	f.readDelay = guard.MinReadLife / 2
-	if status, _ := f.stepAfter(0); f.node.Spec.Unschedulable || !strings.Contains(status.Message, "too slowly") {
-		t.Errorf("cordoned %t; %s: %q", f.node.Spec.Unschedulable, status.Phase, status.Message)
 	}
 }
 

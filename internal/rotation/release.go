@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,6 +54,8 @@ type releaser struct {
 
 	rotations v1alpha1.NodeRotationList
 	nodes     corev1.NodeList
+	// markedBy names, by the UID of a node, the rotation whose marks it bears.
+	markedBy map[types.UID]string
 	// whyCordoned says, by the name of a rotation, why its node must stay cordoned.
 	whyCordoned map[string]string
 }
@@ -68,10 +71,12 @@ func (r *releaser) readRotations(ctx context.Context) error {
 // readNodes lists the nodes, and finds out which of them must stay cordoned.
 func (r *releaser) readNodes(ctx context.Context) error {
 	err := r.client.List(ctx, &r.nodes)
+	r.markedBy = map[types.UID]string{}
 	r.whyCordoned = map[string]string{}
 	for i := range r.nodes.Items {
 		node := &r.nodes.Items[i]
-		if rotation := node.Labels[v1alpha1.LabelRotation]; rotation != "" {
+		if rotation := r.rotationOf(node); rotation != "" {
+			r.markedBy[node.UID] = rotation
 			r.whyCordoned[rotation] = r.whyMustStayCordoned(ctx, node, rotation)
 		}
 	}
@@ -81,7 +86,7 @@ func (r *releaser) readNodes(ctx context.Context) error {
 func (r *releaser) whyMustStayCordoned(ctx context.Context, node *corev1.Node, rotation string) string {
 	target := retire.Target{Node: node, Rotation: rotation, Settings: r.retireSettings(ctx, rotation)}
 	hold, err := r.retirer.FindHold(ctx, target, r.now)
-	if err != nil || requestMayBeInFlight(hold, r.now) {
+	if err != nil || requestMayBeInFlight(hold, r.findRotation(rotation), "", r.now) {
 		return "its retirement has been asked for"
 	}
 	return hold.Why
@@ -91,12 +96,36 @@ func (r *releaser) whyMustStayCordoned(ctx context.Context, node *corev1.Node, r
 // both may be gone. It then gives the defaults, and the node's own mark says which method was used.
 func (r *releaser) retireSettings(ctx context.Context, name string) policy.Retire {
 	var spec *v1alpha1.Retire
-	i := slices.IndexFunc(r.rotations.Items, func(rotation v1alpha1.NodeRotation) bool { return rotation.Name == name })
-	if i >= 0 {
-		spec = r.retireSpec(ctx, &r.rotations.Items[i])
+	if rotation := r.findRotation(name); rotation != nil {
+		spec = r.retireSpec(ctx, rotation)
 	}
 	settings, _ := policy.CompileRetireAndRecovery(spec, nil)
 	return settings
+}
+
+// findRotation gives nil if there is no NodeRotation of that name.
+func (r *releaser) findRotation(name string) *v1alpha1.NodeRotation {
+	i := slices.IndexFunc(r.rotations.Items, func(rotation v1alpha1.NodeRotation) bool { return rotation.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &r.rotations.Items[i]
+}
+
+// rotationOf names the rotation whose marks a node bears, or gives "". If someone has taken the label off, that is
+// the rotation which has cordoned the node and not ended.
+func (r *releaser) rotationOf(node *corev1.Node) string {
+	if name := node.Labels[v1alpha1.LabelRotation]; name != "" {
+		return name
+	}
+	for _, rotation := range r.rotations.Items {
+		status := &rotation.Status
+		inFlight := rotation.Spec.NodeUID == node.UID && status.CordonedAt != nil && !status.Phase.Final()
+		if inFlight && (marks.OurCordon(node) || marks.HasLeftovers(node)) {
+			return rotation.Name
+		}
+	}
+	return ""
 }
 
 func (r *releaser) retireSpec(ctx context.Context, rotation *v1alpha1.NodeRotation) *v1alpha1.Retire {
@@ -162,10 +191,10 @@ func (r *releaser) releaseNodes(ctx context.Context) error {
 	for i := range r.nodes.Items {
 		node := &r.nodes.Items[i]
 		before := snapshot.NewNode(node)
-		if before.Rotation == "" && !before.Steered {
+		if !r.hasMarks(node) && !before.Steered {
 			continue
 		}
-		whyCordoned := r.whyCordoned[before.Rotation]
+		whyCordoned := r.whyCordoned[r.markedBy[node.UID]]
 		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			return r.releaseNode(ctx, node, whyCordoned != "")
 		})
@@ -174,13 +203,19 @@ func (r *releaser) releaseNodes(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+func (r *releaser) hasMarks(node *corev1.Node) bool {
+	return node.Labels[v1alpha1.LabelRotation] != "" || r.markedBy[node.UID] != "" || marks.HasLeftovers(node)
+}
+
 func (r *releaser) releaseNode(ctx context.Context, node *corev1.Node, keepCordon bool) error {
 	if err := r.client.Get(ctx, client.ObjectKeyFromObject(node), node); err != nil {
 		return err
 	}
-	if node.Labels[v1alpha1.LabelRotation] != "" {
+	if r.hasMarks(node) {
 		removeMarks := marks.HandBack
-		if keepCordon {
+		// Leftovers that no rotation accounts for don't show whose the cordon is.
+		unaccounted := r.markedBy[node.UID] == "" && node.Labels[v1alpha1.LabelRotation] == "" && !marks.CordonedByUs(node)
+		if keepCordon || unaccounted {
 			removeMarks = marks.Unmark
 		}
 		if err := removeMarks(ctx, r.client, node, r.now); err != nil {

@@ -2,9 +2,12 @@ package rotation
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
@@ -14,18 +17,14 @@ import (
 // the pod's UID. Where a rollout has begun, it changes the pod's action to waiting for it. Whatever
 // has undone a restart would undo the next one too, so that stops the rotation.
 func (s *step) trackRollouts(ctx context.Context, pods []drain.Pod) (map[types.UID]*drain.Rollout, error) {
-	rollouts := map[types.UID]*drain.Rollout{}
+	rollouts, err := s.readRollouts(ctx, pods)
+	if err != nil {
+		return nil, err
+	}
 	var undone error
 	for i, pod := range pods {
-		if pod.Action != nodeplan.Restart {
-			continue
-		}
-		rollout, err := drain.FindRollout(ctx, s.Client, s.View, pod.Record, s.rotation.CreationTimestamp.Time)
-		if err != nil {
-			return nil, err
-		}
-		rollouts[pod.Object.UID] = rollout
-		if !s.wasRestarted(pod, rollout) {
+		rollout := rollouts[pod.Object.UID]
+		if rollout == nil || !s.wasRestarted(pod, rollout) {
 			continue
 		}
 		pods[i].Action = nodeplan.AwaitTermination
@@ -41,12 +40,26 @@ func (s *step) trackRollouts(ctx context.Context, pods []drain.Pod) (map[types.U
 	return rollouts, undone
 }
 
+func (s *step) readRollouts(ctx context.Context, pods []drain.Pod) (map[types.UID]*drain.Rollout, error) {
+	toRestart := slices.DeleteFunc(slices.Clone(pods), func(pod drain.Pod) bool { return pod.Action != nodeplan.Restart })
+	var mu sync.Mutex
+	rollouts := map[types.UID]*drain.Rollout{}
+	err := parallel.Each(ctx, toRestart, func(pod drain.Pod) error {
+		rollout, err := drain.FindRollout(ctx, s.Client, s.View, pod.Record, s.rotation.CreationTimestamp.Time)
+		mu.Lock()
+		defer mu.Unlock()
+		rollouts[pod.Object.UID] = rollout
+		return err
+	})
+	return rollouts, err
+}
+
 func (s *step) wasRestarted(pod drain.Pod, rollout *drain.Rollout) bool {
 	return rollout.Begun() || s.drainedPod(pod.Object.UID).Restarted
 }
 
 func (s *step) restart(ctx context.Context, pod drain.Pod, rollout *drain.Rollout) error {
-	err := s.sendGuarded(ctx, func(ctx context.Context) error {
+	err := s.sendGuarded(ctx, "the restart of the Deployment of pod "+pod.Record.Key(), func(ctx context.Context) error {
 		return rollout.Begin(ctx, s.Client)
 	})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/marks"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
+	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 	"github.com/ebbtide-dev/ebbtide/schedule"
 )
 
@@ -75,7 +76,7 @@ func (s *step) rebootedByRetirement(method *retire.Method) bool {
 
 func (s *step) handBackRebootedNode(ctx context.Context) error {
 	s.enterPhase(v1alpha1.PhaseRecovering, "the node has rebooted, and is back in service")
-	if !marks.Marked(s.node, s.name) {
+	if !s.hasMarksOnNode() {
 		return nil
 	}
 	return marks.HandBack(ctx, s.Client, s.node, s.now)
@@ -174,7 +175,7 @@ func (s *step) awaitLoadBalancers(ctx context.Context, delay time.Duration) (wai
 	}
 	status := &s.rotation.Status
 	if status.ExcludedAt == nil {
-		err := s.sendGuarded(ctx, func(ctx context.Context) error {
+		err := s.sendGuarded(ctx, "the exclusion of node "+s.node.Name+" from load balancers", func(ctx context.Context) error {
 			return marks.ExcludeFromLoadBalancers(ctx, s.Client, s.node)
 		})
 		if err != nil {
@@ -193,14 +194,16 @@ func (s *step) awaitLoadBalancers(ctx context.Context, delay time.Duration) (wai
 func (s *step) requestRetirement(ctx context.Context, settings policy.Retire, progress retire.Progress) error {
 	status := &s.rotation.Status
 	status.BootID = s.node.Status.NodeInfo.BootID
-	if err := s.save(ctx); err != nil {
+	if err := s.recordAsSender(ctx); err != nil {
 		return err
 	}
 	announcement := retire.Announcement(settings, s.nodeRecord, s.now)
-	if err := marks.AnnounceRetirement(ctx, s.Client, s.node, *announcement); err != nil {
-		return err
+	if !stillServes(s.nodeRecord.Retirement, announcement) {
+		if err := marks.AnnounceRetirement(ctx, s.Client, s.node, *announcement); err != nil {
+			return err
+		}
 	}
-	if err := s.sendGuarded(ctx, progress.Begin); err != nil {
+	if err := s.sendGuarded(ctx, "the retirement of node "+s.node.Name, progress.Begin); err != nil {
 		return err
 	}
 	s.reportIfWindowOverridden()
@@ -208,4 +211,18 @@ func (s *step) requestRetirement(ctx context.Context, settings policy.Retire, pr
 	s.setMessage(progress.Message)
 	s.wakeIn(immediately)
 	return nil
+}
+
+// announcementLife is how long the announcement of a retirement serves later attempts too. A webhook can make
+// writing it so slow that the step's reads are too old by its end, and the next step must then do without that write.
+const announcementLife = maxWriteAllowance
+
+// stillServes reports whether a node's announcement, which may be nil, says the same as a new one and is recent.
+func stillServes(earlier, wanted *snapshot.Retirement) bool {
+	if earlier == nil {
+		return false
+	}
+	same := earlier.Method == wanted.Method && earlier.KubeconfigSecret == wanted.KubeconfigSecret && earlier.BootID == wanted.BootID
+	age := wanted.At.Sub(earlier.At)
+	return same && age >= 0 && age < announcementLife
 }

@@ -8,28 +8,31 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
 )
 
 // checkRights fails the rotation if the controller lacks a right that the policy needs. Finding that
 // out after the drain would have moved the pods for nothing.
 func (s *step) checkRights(ctx context.Context) error {
-	for _, right := range s.neededRights() {
-		review := &authorizationv1.SelfSubjectAccessReview{}
-		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-			Verb:      right.Verb,
-			Group:     right.Group,
-			Resource:  right.Resource,
-			Namespace: right.Namespace,
-		}
-		if err := s.Client.Create(ctx, review); err != nil {
-			return err
-		}
-		if !review.Status.Allowed {
-			message := fmt.Sprintf("the controller may not %s %s, which policy %s needs; grant that right (chart value features.%s)",
-				right.Verb, right.Resource, s.policy.Name, right.Feature)
-			return fail(reasonMissingRights, message)
-		}
+	return parallel.Each(ctx, s.neededRights(), func(right retire.Right) error { return s.checkRight(ctx, right) })
+}
+
+func (s *step) checkRight(ctx context.Context, right retire.Right) error {
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb:      right.Verb,
+		Group:     right.Group,
+		Resource:  right.Resource,
+		Namespace: right.Namespace,
+	}
+	if err := s.Client.Create(ctx, review); err != nil {
+		return err
+	}
+	if !review.Status.Allowed {
+		message := fmt.Sprintf("the controller may not %s %s, which policy %s needs; grant that right (chart value features.%s)",
+			right.Verb, right.Resource, s.policy.Name, right.Feature)
+		return fail(reasonMissingRights, message)
 	}
 	return nil
 }

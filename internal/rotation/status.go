@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/report/condition"
 )
@@ -45,9 +46,12 @@ func (s *step) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(status, s.savedStatus) {
 		return nil
 	}
+	s.hasWritten = true
+	began := s.Clock.Now()
 	if err := s.Client.Status().Update(ctx, s.rotation); err != nil {
 		return err
 	}
+	s.memory.saveTime = s.Clock.Since(began)
 	if status.Phase != s.savedStatus.Phase {
 		s.reportPhase()
 	}
@@ -76,11 +80,17 @@ func completeStatus(rotation *v1alpha1.NodeRotation, now time.Time) {
 // showError puts an error that will be retried in the message. It drops the step's other changes to status.
 func (s *step) showError(ctx context.Context, err error) {
 	passesByItself := apierrors.IsConflict(err) || errors.Is(err, errRequestInFlight)
-	if passesByItself || s.savedStatus.Phase == "" {
+	// The first slow step only teaches the guard how slow the API server is.
+	isFirstSlowStep := errors.Is(err, guard.ErrStale) && !errors.Is(s.memory.failure, guard.ErrStale)
+	if passesByItself || isFirstSlowStep || s.savedStatus.Phase == "" {
 		return
 	}
 	s.rotation.Status = *s.savedStatus.DeepCopy()
 	status := &s.rotation.Status
+	// After a slow step the entry stays, since the next must not be slowed by writing it again.
+	if !errors.Is(err, guard.ErrStale) {
+		s.leaveSenders()
+	}
 	if status.Stopping != "" {
 		status.StoppingMessage = whyStopping(status)
 		status.Message = status.StoppingMessage + "; still undoing it, after an error: " + err.Error()

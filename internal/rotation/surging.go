@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/surge"
@@ -89,4 +90,15 @@ func (s *step) releaseUnneededPlaceholders(ctx context.Context) ([]unrecoveredWo
 	unrecovered := s.trackRecovery(s.rotation.Status.PhaseStartedAt)
 	_, err := s.ensurePlaceholders(ctx, nil, unrecovered)
 	return unrecovered, err
+}
+
+// makeWayForSuccessors removes the placeholders of moved pods whose successors cannot preempt them, and so would find no room.
+func (s *step) makeWayForSuccessors(ctx context.Context, moved []drain.Pod, room surge.Room) error {
+	return parallel.Each(ctx, moved, func(pod drain.Pod) error {
+		placeholder := room.Placed[pod.Object.UID]
+		if placeholder == nil || surge.CanPreempt(pod.Object) {
+			return nil
+		}
+		return s.Surger.Release(ctx, placeholder)
+	})
 }

@@ -10,8 +10,6 @@ import (
 const (
 	// immediately is not zero, because Step gives zero when no further step is needed.
 	immediately = time.Millisecond
-	// rereadDelay follows a step whose reads turned out to be out of date.
-	rereadDelay = 50 * time.Millisecond
 	// pollInterval is for a wait that should be over within seconds.
 	pollInterval = time.Second
 	// resyncInterval covers what no watch reports, such as a change in a management cluster.

@@ -44,7 +44,7 @@ func (s *step) stopping(ctx context.Context) error {
 // undo removes all that the rotation has made, and only that. If the node's retirement is under way it
 // leaves the node cordoned, and says why. A pause doesn't hold it back.
 func (s *step) undo(ctx context.Context) (whyCordoned string, err error) {
-	if marks.Marked(s.node, s.name) {
+	if s.hasMarksOnNode() {
 		// Only the write to the node can show that the node is gone. A NotFound from this look may be for a Secret.
 		hold, err := s.Retirer.FindHold(ctx, s.retireTarget(s.lastKnownRetireSettings()), s.now)
 		if err != nil {
@@ -66,7 +66,7 @@ func (s *step) undo(ctx context.Context) (whyCordoned string, err error) {
 
 // handBackUnlessHeld puts the node back in service, or else says why it must stay cordoned.
 func (s *step) handBackUnlessHeld(ctx context.Context, hold retire.Hold) (whyCordoned string, err error) {
-	if requestMayBeInFlight(hold, s.now) {
+	if requestMayBeInFlight(hold, s.rotation, s.Guard.Identity(), s.now) {
 		return "", errRequestInFlight
 	}
 	s.wakeAt(hold.Until)
@@ -83,8 +83,61 @@ func (s *step) handBackUnlessHeld(ctx context.Context, hold retire.Hold) (whyCor
 
 // requestMayBeInFlight reports whether a request to retire the node, of which there is no trace yet, could
 // still arrive. Its time may come from another controller's clock, and so may lie in the future.
-func requestMayBeInFlight(hold retire.Hold, now time.Time) bool {
-	return !hold.RequestedAt.IsZero() && now.Sub(hold.RequestedAt).Abs() < guard.Reach
+func requestMayBeInFlight(hold retire.Hold, rotation *v1alpha1.NodeRotation, controller string, now time.Time) bool {
+	if hold.RequestedAt.IsZero() {
+		return false
+	}
+	age := now.Sub(hold.RequestedAt).Abs()
+	if rotation == nil {
+		return age < announcementLife+guard.Reach
+	}
+	return age < unrecordedReach || len(OtherSenders(&rotation.Status, controller, now)) > 0
+}
+
+// hasMarksOnNode reports whether there is anything of the rotation's on its node.
+//
+// The label says so. But a person, or a tool that resets labels, may take it off and leave the rest. Those marks
+// name no rotation, so they belong to the one that holds the node's grant.
+func (s *step) hasMarksOnNode() bool {
+	switch {
+	case marks.Marked(s.node, s.name):
+		return true
+	case !s.ownsUnlabelledMarks():
+		return false
+	case marks.HasLeftovers(s.node):
+		return true
+	}
+	// Once a rotation has ended, a cordon with no other mark is one that was left on purpose.
+	if s.rotation == nil {
+		return s.grant.AbandonedAt == nil && marks.CordonedByUs(s.node)
+	}
+	status := &s.rotation.Status
+	recorded := status.CordonedAt != nil && marks.OurCordon(s.node)
+	return !status.Phase.Final() && (recorded || marks.CordonedByUs(s.node))
+}
+
+func (s *step) ownsUnlabelledMarks() bool {
+	released := s.rotation != nil && s.rotation.Status.Reason == reasonReleased
+	return s.node != nil && s.nodeRecord.Rotation == "" && s.grant != nil && !released
+}
+
+// recallAnnouncement makes up for the announcement of a retirement that someone has taken off the node. Without
+// it, a node would be handed back while its retire Job runs. This changes only the step's own copy of the node.
+func (s *step) recallAnnouncement() {
+	if s.rotation == nil || s.node == nil || s.nodeRecord.Retirement != nil {
+		return
+	}
+	status := &s.rotation.Status
+	if status.RetireRequestedAt == nil || !s.hasMarksOnNode() {
+		return
+	}
+	announcement := retire.Announcement(s.lastKnownRetireSettings(), s.nodeRecord, status.RetireRequestedAt.Time)
+	announcement.BootID = status.BootID
+	if status.FinishedAt != nil {
+		announcement.JobEndedAt = status.FinishedAt.Time
+	}
+	marks.SetAnnouncement(s.node, *announcement)
+	s.nodeRecord = snapshot.NewNode(s.node)
 }
 
 // lastKnownRetireSettings gives those that the rotation has recorded, else those of its policy, else the defaults.
@@ -114,7 +167,7 @@ func (s *step) lastKnownRetireSettings() policy.Retire {
 func (s *step) hasUnrecordedCordon() bool {
 	status := &s.rotation.Status
 	stopped := status.Stopping != "" || status.Phase.Final()
-	return stopped && status.CordonedAt == nil && marks.Marked(s.node, s.name)
+	return stopped && status.CordonedAt == nil && s.hasMarksOnNode()
 }
 
 // recordLateCordon comes before the undo. Once the mark is off the node, nothing else would show that

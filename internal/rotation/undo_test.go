@@ -78,7 +78,7 @@ cordonedAt: "2027-01-04T10:00:00Z"`
 			if status.Message != why || status.Reason != reasonCancelled || f.node.Spec.Unschedulable {
 				t.Errorf("it ended for %s with %q; cordoned %t", status.Reason, status.Message, f.node.Spec.Unschedulable)
 			}
-			if _, after := f.stepAfter(slotHoldAfterStop + timestampPrecision); after.Grant("r") != nil {
+			if _, after := f.stepAfter(slotHoldAfterDeletion + timestampPrecision); after.Grant("r") != nil {
 				t.Error("its grant was not given back")
 			}
 		})

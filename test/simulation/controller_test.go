@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ebbtide-dev/ebbtide/internal/loops"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 )
 
 const (
@@ -26,8 +27,8 @@ const (
 var reportingLoops = []string{"status", "windows", "pods"}
 
 // controller is one leader. It runs the product's own loops, and stands in only for the manager: the
-// work queues and their workers. All the loops share one worker, because the guard holds mutexes across
-// API calls, and a second worker that waited for one of them would stop the simulated clock.
+// work queues and their workers. All the loops share one worker, because a second worker that waited for the
+// first one's listing of the rules would stop the simulated clock.
 type controller struct {
 	*run
 	name  string
@@ -131,6 +132,7 @@ func (c *controller) insert(added task) {
 // work is the one worker. It runs until the process is killed.
 func (c *controller) work() {
 	ctx := log.IntoContext(context.Background(), logr.Discard())
+	ctx = parallel.WithRunner(ctx, c.runInAnyOrder)
 	for {
 		for len(c.tasks) == 0 || c.tasks[0].at.After(time.Now()) {
 			c.waitForTask()
@@ -143,6 +145,13 @@ func (c *controller) work() {
 		} else {
 			c.reconcile(ctx, next)
 		}
+	}
+}
+
+// runInAnyOrder stands for requests that are made side by side, which the API server may serve in any order.
+func (c *controller) runInAnyOrder(tasks []func()) {
+	for _, i := range c.Perm(len(tasks)) {
+		tasks[i]()
 	}
 }
 

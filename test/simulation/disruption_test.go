@@ -12,12 +12,10 @@ import (
 )
 
 const (
-	// pauseGrace is the promise: a request may be made this long after a pause.
-	pauseGrace = time.Second
-	// editGrace is how long any other edit may go unseen by a step that reads from the API server.
-	editGrace = 3 * time.Second
-	// lateLimit is the deadline of a destructive request. Only a freeze makes one land that late.
-	lateLimit = 5 * time.Second
+	// lateLimit is the deadline of a destructive request. Only a freeze or a webhook makes one land that late.
+	lateLimit = 40 * time.Second
+	// overrun is how long after the end of its window such a request may land.
+	overrun = 5 * time.Second
 )
 
 // disruption is a destructive request as it lands.
@@ -32,7 +30,7 @@ type disruption struct {
 // forbid breaks a promise if every set of rules that the controller could have read objects to the disruption.
 func (o *oracle) forbid(broken promise, action disruption, objection func(rules *ruleSet, owner *policy) string) {
 	var why string
-	for _, rules := range o.rulesSince(action.made.Add(-editGrace)) {
+	for _, rules := range o.rulesSince(action.made.Add(-action.editGrace())) {
 		owner := rules.policy(action.rotation.policy)
 		switch {
 		case owner == nil:
@@ -57,7 +55,7 @@ func (o *oracle) checkDisruption(action disruption) {
 	if late := time.Since(action.made); late > lateLimit {
 		o.reportBreach(pauses, "%s %s %s after its checks", action.by.name, action.what, late)
 	}
-	recentRules := o.rulesSince(action.made.Add(-pauseGrace))
+	recentRules := o.rulesSince(action.made.Add(-action.pauseGrace()))
 	if !slices.ContainsFunc(recentRules, func(rules *ruleSet) bool { return rules.pauseOn(node.Node) == "" }) {
 		o.reportBreach(pauses, "%s %s, but %s", action.by.name, action.what, recentRules[0].pauseOn(node.Node))
 	}
@@ -66,17 +64,17 @@ func (o *oracle) checkDisruption(action disruption) {
 		pods = append(pods, action.pod)
 	}
 	o.forbid(windows, action, func(rules *ruleSet, owner *policy) string {
-		// Only a freeze may carry a request past the end of its window.
+		// Only a delay may carry a request past the end of its window.
 		at := time.Now()
-		if action.by.frozenUntil.After(action.made) {
-			at = action.made
+		if action.by.delayedSince(action.made) {
+			at = at.Add(-min(time.Since(action.made), overrun))
 		}
 		return rules.outsideHours(owner, node.Node, pods, at, !rotation.cordoned.IsZero())
 	})
 	o.forbid(protected, action, func(rules *ruleSet, owner *policy) string {
-		asked := node.asked.After(action.made.Add(-editGrace)) || node.Annotations[v1alpha1.AnnotationRotate] != ""
+		asked := node.asked.After(action.made.Add(-action.editGrace())) || node.Annotations[v1alpha1.AnnotationRotate] != ""
 		annotated := func(at time.Time) bool {
-			return !at.IsZero() && action.made.Sub(at) > editGrace && !overrides(owner, node.Node, v1alpha1.OverrideDoNotDisrupt)
+			return !at.IsZero() && action.made.Sub(at) > action.editGrace() && !overrides(owner, node.Node, v1alpha1.OverrideDoNotDisrupt)
 		}
 		switch {
 		case rules.owner(node.Node, rotation.forEmpty) != rules.policy(owner.Name):
@@ -113,7 +111,7 @@ func (o *oracle) checkNodeWrite(history *nodeHistory, write change, req *request
 		rotation := o.rotation(mark)
 		granted := rotation != nil && rotation.node == history
 		taken := oldMark != "" || old.Spec.Unschedulable
-		repeated := granted && !rotation.cordoned.IsZero() && req.made.Sub(rotation.ended) > editGrace
+		repeated := granted && !rotation.cordoned.IsZero() && req.made.Sub(rotation.ended) > req.editGrace()
 		if !granted || taken || repeated {
 			o.reportBreach(tidiness, "%s cordoned node %s for %q, but that has no grant, has done so before, or found the node taken", req.by.name, history.Name, mark)
 			return
@@ -163,7 +161,7 @@ func (o *oracle) checkRemoval(pod *corev1.Pod, req *request) {
 		}
 	}
 	rotation := action.rotation
-	if rotation == nil || rotation.lostCordonBefore(req.made.Add(-editGrace)) {
+	if rotation == nil || rotation.lostCordonBefore(req.made.Add(-req.editGrace())) {
 		o.reportBreach(protected, "%s %s from node %s, which no rotation has cordoned", req.by.name, action.what, pod.Spec.NodeName)
 		return
 	}
@@ -216,7 +214,7 @@ func (o *oracle) checkRetirement(action disruption) {
 	o.checkMove(action)
 	o.checkLossOfVolume(action)
 	rotation.retired = time.Now()
-	if !rotation.node.gone.IsZero() || rotation.node.touched.After(action.made.Add(-editGrace)) {
+	if !rotation.node.gone.IsZero() || rotation.node.touched.After(action.made.Add(-action.editGrace())) {
 		return // A Job cannot be created with a precondition on the node, so a change just before it may be missed.
 	}
 	stillRuns := func(pod *corev1.Pod) bool {

@@ -46,6 +46,7 @@ func kindOfWrite(object client.Object) callKind {
 func (r *run) startFaults() {
 	some := func() float64 { return oneOf(r.random, 0, 0.01, 0.04) }
 	r.odds = faultOdds{failure: some(), lostAnswer: some(), crash: some(), freeze: some(), lastMomentEdit: 3 * some()}
+	r.startSlowSpells()
 	r.startController()
 	if r.chance(0.6) {
 		r.after(r.seconds(0, 60), r.startController)
@@ -87,6 +88,7 @@ func (c *controller) call(ctx context.Context, kind callKind, serve func() error
 		c.freeze(c.freezeLength())
 	}
 	c.sleep(c.between(time.Millisecond, 8*time.Millisecond))
+	c.wait(ctx, c.drawLatency()+c.drawWebhookDelay(kind))
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		c.seen["request cut by its deadline"]++
 		return context.DeadlineExceeded
@@ -101,6 +103,10 @@ func (c *controller) call(ctx context.Context, kind callKind, serve func() error
 	c.api.request = nil
 
 	wrote := kind != reading && err == nil
+	if wrote && kind == disrupting {
+		c.countSlowDisruption(req)
+	}
+	c.wait(ctx, c.drawLatency())
 	switch {
 	case wrote && c.drawFault(c.odds.crash*min(weight, 1)):
 		c.fault("crash after a write")
@@ -129,6 +135,7 @@ func (c *controller) freeze(length time.Duration) {
 	}
 	c.tracef(c.name, "FAULT frozen for %s", length.Round(time.Millisecond))
 	c.frozenUntil = time.Now().Add(length)
+	c.noteDelay(length)
 	if c.chance(0.7) {
 		c.after(c.between(0, length/8+1), c.world.intervene)
 	}

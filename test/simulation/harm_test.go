@@ -41,7 +41,7 @@ func (o *oracle) tookLastReplica(action disruption) bool {
 			return false
 		}
 	}
-	return action.made.Sub(o.lostPodAt[name]) > editGrace
+	return action.made.Sub(o.lostPodAt[name]) > action.editGrace()
 }
 
 // checkLossOfVolume checks that a retirement destroys no local volume, unless the policy allows that.

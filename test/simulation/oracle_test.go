@@ -308,7 +308,7 @@ type periodicStep struct {
 }
 
 func (o *oracle) beginPeriodicStep(c *controller, rotation string) {
-	if time.Since(o.lastWrite) > time.Second && time.Since(c.frozenUntil) > 2*rotationResync {
+	if time.Since(o.lastWrite) > time.Second && !c.delayedSince(time.Now().Add(-2*rotationResync)) {
 		o.periodic = &periodicStep{c, rotation}
 		o.seen["periodic step"]++
 	}
@@ -318,7 +318,7 @@ func (o *oracle) endPeriodicStep() { o.periodic = nil }
 
 // noteProgress is called whenever a rotation moves on. That must never happen in a periodic step.
 func (o *oracle) noteProgress(what string) {
-	if o.periodic != nil && time.Since(o.periodic.by.frozenUntil) > 2*rotationResync {
+	if o.periodic != nil && !o.periodic.by.delayedSince(time.Now().Add(-2*rotationResync)) {
 		o.reportBreach(promptness, "rotation %s %s only at its periodic step, so a wake-up was lost", o.periodic.rotation, what)
 	}
 }

@@ -19,6 +19,8 @@ type process struct {
 	idle bool
 	// frozenUntil is when the latest freeze ends.
 	frozenUntil time.Time
+	// delaysEnd has the end of each freeze and each slow request.
+	delaysEnd []time.Time
 }
 
 // killed is the panic that unwinds the worker's stack when its process crashes or is stopped.

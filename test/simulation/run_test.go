@@ -34,6 +34,7 @@ type run struct {
 	oracle      *oracle
 	controllers []*controller
 	odds        faultOdds
+	slow        slowness
 
 	// seen counts what happened, to show that the runs are not vacuous.
 	seen   map[string]int

@@ -37,6 +37,7 @@ var expected = []string{
 	"conflict on Ledger", "conflict on Node", "conflict on NodeRotation", "ledger deleted", "NodeRotation deleted",
 	"crash after a write", "write that commits and times out", "server error", "stale cache", "long freeze",
 	"request cut by its deadline", "two leaders", "periodic step",
+	"disruption on a slow server", "disruption that outlasts a webhook",
 	"gate that holds", "gate that passes", "status of NodeRotationPolicy", "status of MaintenanceWindow", "status of DisruptionPause",
 }
 

@@ -119,7 +119,7 @@ func TestASurveyChecksLivePods(t *testing.T) {
 		if row.pdb {
 			s.Put(parsed(t, &policyv1.PodDisruptionBudget{}, "spec: {selector: {}}"), now)
 		}
-		survey, err := SurveyNode(t.Context(), live.Build(), view{s}, Target{
+		survey, err := listAndSurvey(t.Context(), live.Build(), view{s}, Target{
 			Rotation: parsed(t, &v1alpha1.NodeRotation{}, `metadata: {name: r}, status: {pods: [{uid: evicted, workload: web}]}`),
 			Node:     &snapshot.Node{Name: "a"},
 			Policy:   policy.CompileNodePolicy(&v1alpha1.NodeRotationPolicy{}),
@@ -144,7 +144,7 @@ func TestOnlyTheVolumesOfMovedPodsAreWaitedFor(t *testing.T) {
 	agent := parsed(t, &corev1.Pod{}, "metadata: {name: agent, ownerReferences: [{kind: DaemonSet, controller: true}]}, spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}")
 	live := fake.NewClientBuilder().WithObjects(agent).WithIndex(agent, "spec.nodeName", func(client.Object) []string { return []string{"a"} }).Build()
 	target := Target{Rotation: parsed(t, &v1alpha1.NodeRotation{}, "metadata: {name: r}, status: {pods: [{volumes: [moved, agents, other]}]}"), Node: &snapshot.Node{Name: "a"}, Policy: &policy.NodePolicy{}}
-	if survey, err := SurveyNode(t.Context(), live, view{s}, target, now); err != nil || !slices.Equal(survey.Attached, []string{"moved"}) {
+	if survey, err := listAndSurvey(t.Context(), live, view{s}, target, now); err != nil || !slices.Equal(survey.Attached, []string{"moved"}) {
 		t.Errorf("got %+v, %v", survey, err)
 	}
 }
@@ -185,9 +185,17 @@ func TestATerminatingPodIsTimedByTheServersClock(t *testing.T) {
 		rotation := parsed(t, &v1alpha1.NodeRotation{}, "metadata: {name: r}")
 		rotation.CreationTimestamp = metav1.NewTime(serverNow)
 		rotation.Status.StartedAt = new(metav1.NewTime(now))
-		survey, err := SurveyNode(t.Context(), live, view{snapshot.New(now)}, Target{Rotation: rotation, Node: &snapshot.Node{Name: "a"}, Policy: &policy.NodePolicy{}}, now)
+		survey, err := listAndSurvey(t.Context(), live, view{snapshot.New(now)}, Target{Rotation: rotation, Node: &snapshot.Node{Name: "a"}, Policy: &policy.NodePolicy{}}, now)
 		if err != nil || (len(survey.Pods) == 1) != row.waitedFor {
 			t.Errorf("%s: got %+v, %v", name, survey, err)
 		}
 	}
+}
+
+func listAndSurvey(ctx context.Context, c client.Reader, view snapshot.Reader, target Target, now time.Time) (*Survey, error) {
+	list, err := ListPods(ctx, c, target.Node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return SurveyNode(list, view, target, now), nil
 }

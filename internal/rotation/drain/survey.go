@@ -31,6 +31,8 @@ type Pod struct {
 	Volumes []string
 	// Confined is set if its successor could run only on this node.
 	Confined bool
+	// PDB names its PodDisruptionBudget as NAMESPACE/NAME, or is "".
+	PDB string
 
 	group group
 }
@@ -80,21 +82,26 @@ type Survey struct {
 	WakeAt time.Time
 }
 
-// SurveyNode lists the node's pods from the API server, never from the cache, and checks each.
-func SurveyNode(ctx context.Context, c client.Reader, view snapshot.Reader, target Target, now time.Time) (*Survey, error) {
-	var list corev1.PodList
-	if err := c.List(ctx, &list, client.MatchingFields{"spec.nodeName": target.Node.Name}); err != nil {
+// ListPods lists a node's pods from the API server, never from the cache.
+func ListPods(ctx context.Context, c client.Reader, nodeName string) (*corev1.PodList, error) {
+	list := &corev1.PodList{}
+	if err := c.List(ctx, list, client.MatchingFields{"spec.nodeName": nodeName}); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(list.Items, func(a, b corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	return list, nil
+}
+
+// SurveyNode checks each of the pods that ListPods gave.
+func SurveyNode(list *corev1.PodList, view snapshot.Reader, target Target, now time.Time) *Survey {
 	var survey *Survey
 	view.Read(func(snap *snapshot.Snapshot) { survey = newSurvey(snap, list.Items, target, now) })
 	slices.SortStableFunc(survey.Pods, compareDrainOrder)
 	slices.Sort(survey.TeamWindows)
 	survey.TeamWindows = slices.Compact(survey.TeamWindows)
-	return survey, nil
+	return survey
 }
 
 func newSurvey(snap *snapshot.Snapshot, objects []corev1.Pod, target Target, now time.Time) *Survey {
@@ -147,6 +154,9 @@ func checkPod(snap *snapshot.Snapshot, checker *nodeplan.Checker, object *corev1
 	if pod.Moves() {
 		pod.Wanted = checker.Wanted(pod.Top.UID)
 		pod.Confined = fit.Confined(snap, record, node)
+	}
+	if pdbs := snap.GroupOf(record.Shape).PDBs(); len(pdbs) > 0 {
+		pod.PDB = record.Namespace + "/" + pdbs[0].Name
 	}
 	pod.group = groupOf(snap, pod)
 	return pod

@@ -59,22 +59,35 @@ func OurCordon(node *corev1.Node) bool {
 	return node.Spec.Unschedulable && !slices.ContainsFunc(node.ManagedFields, isOthersCordon)
 }
 
+// CordonedByUs reports whether the node's cordon is Ebbtide's by the word of its managedFields alone.
+func CordonedByUs(node *corev1.Node) bool {
+	return OurCordon(node) && slices.ContainsFunc(node.ManagedFields, managesCordon)
+}
+
 func isOthersCordon(entry metav1.ManagedFieldsEntry) bool {
-	if entry.Manager == fieldManager || entry.FieldsV1 == nil {
-		return false
-	}
-	return bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+	return entry.Manager != fieldManager && managesCordon(entry)
+}
+
+func managesCordon(entry metav1.ManagedFieldsEntry) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+}
+
+// HasLeftovers reports whether the node has one of the marks that a rotation makes after its cordon.
+func HasLeftovers(node *corev1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, v1alpha1.LabelDrained) ||
+		metav1.HasAnnotation(node.ObjectMeta, snapshot.AnnotationRetiring) ||
+		metav1.HasAnnotation(node.ObjectMeta, annotationExcluded)
 }
 
 // AnnounceRetirement records that the node's retirement may begin.
 func AnnounceRetirement(ctx context.Context, c client.Client, node *corev1.Node, retirement snapshot.Retirement) error {
-	text, err := json.Marshal(retirement)
-	if err != nil {
-		return err
-	}
-	return patch(ctx, c, node, func(changed *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, snapshot.AnnotationRetiring, string(text))
-	})
+	return patch(ctx, c, node, func(changed *corev1.Node) { SetAnnouncement(changed, retirement) })
+}
+
+// SetAnnouncement is AnnounceRetirement with no request.
+func SetAnnouncement(node *corev1.Node, retirement snapshot.Retirement) {
+	text, _ := json.Marshal(retirement) // Strings and times of this era always marshal.
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, snapshot.AnnotationRetiring, string(text))
 }
 
 // ExcludeFromLoadBalancers takes the node out of load balancers, which a cordon doesn't do. A label

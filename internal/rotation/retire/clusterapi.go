@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -76,11 +77,18 @@ func inspectMachine(ctx context.Context, retirer *Retirer, target Target) (Progr
 		return progress, nil
 	}
 
-	cluster, err := readCluster(ctx, c, machine)
-	if err != nil {
-		return Progress{}, err
-	}
-	machineSets, err := readMachineSets(ctx, c, machine)
+	var cluster *unstructured.Unstructured
+	var machineSets machineSetSummary
+	err = parallel.Do(ctx,
+		func() (err error) {
+			cluster, err = readCluster(ctx, c, machine)
+			return err
+		},
+		func() (err error) {
+			machineSets, err = readMachineSets(ctx, c, machine)
+			return err
+		},
+	)
 	if err != nil {
 		return Progress{}, err
 	}

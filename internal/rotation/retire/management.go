@@ -12,12 +12,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// managementTimeout bounds each request to a management cluster, so that one that is down cannot hang a step.
+// managementTimeout bounds each read from a management cluster, so that one that is down cannot hang a step.
+// A deletion may have to wait for a webhook, and gets its deadline from the guard.
 const managementTimeout = 5 * time.Second
 
 type managementClient struct {
+	// Client reads, and deleter has no time limit of its own.
 	client.Client
+	deleter       client.Client
 	secretVersion string
+}
+
+func (c managementClient) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
+	return c.deleter.Delete(ctx, object, options...)
 }
 
 // managementCluster gives a client for the cluster that has the Machines. It follows edits of the Secret.
@@ -32,21 +39,28 @@ func (r *Retirer) managementCluster(ctx context.Context, secretName string) (cli
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known, ok := r.management[secretName]; ok && known.secretVersion == secret.ResourceVersion {
-		return known.Client, nil
+		return known, nil
 	}
 	config, err := readKubeconfig(secret.Data)
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig in Secret %s/%s: %w", r.Namespace, secretName, err)
 	}
-	c, err := client.New(r.SendOnce(config), client.Options{Scheme: r.Client.Scheme()})
+	config = r.SendOnce(config)
+	forReads := rest.CopyConfig(config)
+	forReads.Timeout = managementTimeout
+	reader, err := client.New(forReads, client.Options{Scheme: r.Client.Scheme()})
+	if err != nil {
+		return nil, err
+	}
+	deleter, err := client.New(config, client.Options{Scheme: r.Client.Scheme(), Mapper: reader.RESTMapper()})
 	if err != nil {
 		return nil, err
 	}
 	if r.management == nil {
 		r.management = map[string]managementClient{}
 	}
-	r.management[secretName] = managementClient{Client: c, secretVersion: secret.ResourceVersion}
-	return c, nil
+	r.management[secretName] = managementClient{Client: reader, deleter: deleter, secretVersion: secret.ResourceVersion}
+	return r.management[secretName], nil
 }
 
 // readKubeconfig refuses a kubeconfig that would have the controller run a program, or send one of its own files.
@@ -69,10 +83,5 @@ func readKubeconfig(data map[string][]byte) (*rest.Config, error) {
 			return nil, errors.New("it must hold its own token or certificate, and name no program or file")
 		}
 	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if err != nil {
-		return nil, err
-	}
-	config.Timeout = managementTimeout
-	return config, nil
+	return clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -202,26 +202,47 @@ func (s *Surger) recordRefusal(room *Room, placeholder *corev1.Pod, cause string
 
 // create makes those of the placeholders whose back-off has passed.
 func (s *Surger) create(ctx context.Context, room *Room, placeholders []*corev1.Pod, now time.Time) error {
-	ensureClassOnce := sync.OnceValue(func() error { return s.ensurePriorityClass(ctx) })
+	var due []*creation
 	for _, placeholder := range placeholders {
 		if last := s.creations.Last(attemptKey(placeholder)); last.At.After(now) {
 			room.retryBy(last.At)
-			continue
-		}
-		if err := ensureClassOnce(); err != nil {
-			return fmt.Errorf("making a placeholder: %w", err)
-		}
-		attempt := s.creations.Record(attemptKey(placeholder), "", now)
-		err := client.IgnoreAlreadyExists(s.Client.Create(ctx, placeholder))
-		switch {
-		case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || drain.Denied(err):
-			s.recordRefusal(room, placeholder, err.Error(), now)
-			room.retryBy(attempt.At)
-		case err != nil:
-			return fmt.Errorf("making a placeholder: %w", err)
+		} else {
+			due = append(due, &creation{placeholder: placeholder})
 		}
 	}
+	if len(due) == 0 {
+		return nil
+	}
+	if err := s.ensurePriorityClass(ctx); err != nil {
+		return fmt.Errorf("making a placeholder: %w", err)
+	}
+	err := parallel.Each(ctx, due, func(c *creation) error {
+		c.retryAt = s.creations.Record(attemptKey(c.placeholder), "", now).At
+		err := client.IgnoreAlreadyExists(s.Client.Create(ctx, c.placeholder))
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || drain.Denied(err) {
+			c.refusal = err.Error()
+			return nil
+		}
+		return err
+	})
+	for _, c := range due {
+		if c.refusal != "" {
+			s.recordRefusal(room, c.placeholder, c.refusal, now)
+			room.retryBy(c.retryAt)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("making a placeholder: %w", err)
+	}
 	return nil
+}
+
+// creation is one attempt to create a placeholder.
+type creation struct {
+	placeholder *corev1.Pod
+	// refusal is admission's answer, if that was no.
+	refusal string
+	retryAt time.Time
 }
 
 func (s *Surger) ensurePriorityClass(ctx context.Context) error {
@@ -257,12 +278,9 @@ func (s *Surger) Clear(ctx context.Context, rotation string) error {
 }
 
 // releaseAll goes on past an error, and gives the first.
-func (s *Surger) releaseAll(ctx context.Context, placeholders byPod) (firstErr error) {
-	for _, podUID := range slices.Sorted(maps.Keys(placeholders)) {
-		err := s.Release(ctx, placeholders[podUID])
-		firstErr = cmp.Or(firstErr, err)
-	}
-	return firstErr
+func (s *Surger) releaseAll(ctx context.Context, placeholders byPod) error {
+	podUIDs := slices.Sorted(maps.Keys(placeholders))
+	return parallel.Each(ctx, podUIDs, func(podUID types.UID) error { return s.Release(ctx, placeholders[podUID]) })
 }
 
 func (s *Surger) list(ctx context.Context, rotation string) (byPod, error) {
