@@ -87,6 +87,10 @@ type Checker struct {
 	// wantedBefore has how many pods the workloads of the rotations in flight wanted before their drains.
 	wantedBefore map[types.UID]int32
 	findings     map[*snapshot.Shape]*findings
+	// latest has the findings for the group that was screened last, and latestShape is that group's. A pod
+	// with a shape to itself is checked right after its screening, and so needs no entry in findings.
+	latest      findings
+	latestShape *snapshot.Shape
 }
 
 // checkerSettings is what two nodes must have in common to share a Checker.
@@ -170,6 +174,9 @@ func (c *Checker) runPodChecks(group *snapshot.Group, f *findings) {
 }
 
 func (c *Checker) findingsFor(shape *snapshot.Shape) *findings {
+	if shape == c.latestShape {
+		return &c.latest
+	}
 	f := c.findings[shape]
 	if f == nil {
 		f = &findings{}

@@ -64,8 +64,6 @@ type fleetChecker struct {
 	*Checker
 	// screened is indexed by GroupID. It is nil if the checker serves one node, where screening would gain nothing.
 	screened []screening
-	// scratch saves an allocation for each group that is screened.
-	scratch findings
 }
 
 // screening is whether some pod of a group, in whatever state, could hold its node.
@@ -108,9 +106,10 @@ func (c *fleetChecker) screenOnce(id snapshot.GroupID) screening {
 	}
 	if c.screened[id] == notScreened {
 		group := c.snapshot.Group(id)
-		c.runPodChecks(group, &c.scratch)
+		c.runPodChecks(group, &c.latest)
+		c.latestShape = group.Shape
 		c.screened[id] = mayHold
-		if !group.Placeholder && c.scratch.holdNothing() {
+		if !group.Placeholder && c.latest.holdNothing() {
 			c.screened[id] = neverHolds
 		}
 	}

@@ -152,9 +152,11 @@ func podRunsOnce(c *Checker, group *snapshot.Group, f *findings) {
 		c.addUnlessLifted(f, &f.refusals, blocker)
 		return
 	}
-	blocker.Cure = "wait for it to finish, or set drain.jobPods: Evict"
+	// Both cures are constants, since a pass may meet tens of thousands of such pods.
+	const cure = "wait for it to finish, or set drain.jobPods: Evict"
+	blocker.Cure = cure
 	if !c.policy.Drain.Wait {
-		blocker.Cure += " or drain.protectedPods: Wait"
+		blocker.Cure = cure + " or drain.protectedPods: Wait"
 	}
 	c.addUnlessLifted(f, &f.untilFinished, blocker)
 }

@@ -17,9 +17,11 @@ type PDB struct {
 	Namespace, Name string
 	PDBState
 	selector labels.Selector
-	// requiredLabel is a key=value that every selected pod has, or "".
-	requiredLabel string
+	// requiredLabel is one that every selected pod has, or zero.
+	requiredLabel label
 }
+
+type label struct{ key, value string }
 
 // PDBState is the room in a PDB.
 type PDBState struct {
@@ -57,7 +59,7 @@ func newPDB(pdb *policyv1.PodDisruptionBudget) *PDB {
 		// Any of the labels would do. Taking the last by key gives the same one each time.
 		matchLabels := pdb.Spec.Selector.MatchLabels
 		key := slices.Max(slices.Collect(maps.Keys(matchLabels)))
-		p.requiredLabel = key + keyEnd + matchLabels[key]
+		p.requiredLabel = label{key, matchLabels[key]}
 	}
 	return p
 }
@@ -87,7 +89,7 @@ func (p *PDB) sameSelector(other *PDB) bool {
 // pdbIndex finds the PDBs of a pod without trying each PDB of its namespace.
 type pdbIndex struct {
 	byName          map[string]*PDB
-	byRequiredLabel map[string][]*PDB
+	byRequiredLabel map[label][]*PDB
 
 	// version goes up whenever a selector comes, goes or changes, which voids the PDBs that each Group has
 	// cached. Several readers of the snapshot may fill those caches at once, so they hold mu.
@@ -104,7 +106,7 @@ func (x *pdbIndex) put(p *PDB) (changed bool) {
 	}
 	if x.byName == nil {
 		x.byName = map[string]*PDB{}
-		x.byRequiredLabel = map[string][]*PDB{}
+		x.byRequiredLabel = map[label][]*PDB{}
 	}
 	x.remove(p.Name)
 	x.byName[p.Name] = p
@@ -128,18 +130,16 @@ func (x *pdbIndex) remove(name string) {
 }
 
 func (x *pdbIndex) search(podLabels Labels) (found []*PDB) {
-	addMatches := func(requiredLabel string) {
+	addMatches := func(requiredLabel label) {
 		for _, p := range x.byRequiredLabel[requiredLabel] {
 			if p.selector.Matches(podLabels) {
 				found = append(found, p)
 			}
 		}
 	}
-	addMatches("")
-	if podLabels != "" {
-		for pair := range podLabels.pairs() {
-			addMatches(pair)
-		}
+	addMatches(label{})
+	for key, value := range podLabels.all() {
+		addMatches(label{key, value})
 	}
 	slices.SortFunc(found, func(a, b *PDB) int { return cmp.Compare(a.Name, b.Name) })
 	return found

@@ -7,8 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-
-	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
 // LabelPlaceholder marks a surge placeholder. Its value is the UID of the pod that it stands in for.
@@ -30,12 +28,14 @@ func stampRoundedUp(t time.Time) Stamp { return Stamp(t.Add(time.Second - time.N
 func (s Stamp) Time() time.Time { return time.Unix(int64(s), 0).UTC() }
 
 // Pod is what the planner knows of a pod. It never changes: an update makes a new one.
+//
+// It fills a 96-byte allocation, so one more field would cost every pod 16 bytes. What few pods have belongs in Traits.
 type Pod struct {
 	*Shape
 	Name, Node string
 	UID        types.UID
-	// DeletionDeadline is the deletionTimestamp of a terminating pod, and LastActive comes from the annotation for idle pods.
-	Created, Started, DeletionDeadline, LastActive Stamp
+	// DeletionDeadline is the deletionTimestamp of a terminating pod.
+	Created, Started, DeletionDeadline Stamp
 	// End is nil until the pod has finished.
 	End                       *End
 	Pending, Ready, Finalizer bool
@@ -107,18 +107,8 @@ func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 		p.startSeconds = startSeconds(pod)
 	}
 
-	shape := newShape(pod)
-	cleanup := annotationReader{values: pod.Annotations}
-	shape.Keep = cleanup.readBool(v1alpha1.AnnotationKeep)
-	shape.TTL = cleanup.readDuration(v1alpha1.AnnotationTTL)
-	if p.End == nil {
-		if active := cleanup.readTime(v1alpha1.AnnotationLastActive); !active.IsZero() {
-			p.LastActive = stampRoundedUp(active)
-		}
-		shape.Placement = shared.placement(placementSpec(pod, !shape.Pinned()))
-	}
-	shape.UnreadableCleanup = cleanup.unreadable
-	if old != nil && *old.Shape == shape {
+	shape := newShape(shared, pod, p.End != nil)
+	if old != nil && old.Placement == shape.Placement && old.EqualExceptPlacement(&shape) {
 		p.Shape = old.Shape
 	} else {
 		p.Shape = shared.shape(shape)

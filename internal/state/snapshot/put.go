@@ -11,7 +11,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
@@ -77,7 +76,7 @@ func (s *Snapshot) Put(object policy.Object, now time.Time) Change {
 		local := s.putVolume(o)
 		return Change{Kind: OtherChanged, LocalVolume: local}
 	case *storagev1.VolumeAttachment:
-		s.Attachments[o.Name] = Attachment{Node: o.Spec.NodeName, Volume: ptr.Deref(o.Spec.Source.PersistentVolumeName, "")}
+		s.putAttachment(o)
 		return Change{}
 	case *unstructured.Unstructured:
 		switch o.GetKind() {
@@ -196,6 +195,7 @@ func (s *Snapshot) putNode(object *corev1.Node, now time.Time) Change {
 		// That a node had no pods while it could take none doesn't show that it is unneeded.
 		entry.observedSince = now
 	}
+	node.Allocatable = s.shared.resources(node.Allocatable)
 	s.Nodes[node.Name] = node
 	return Change{Kind: NodeChanged, Node: node.Name, Rotation: node.Rotation}
 }

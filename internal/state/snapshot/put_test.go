@@ -44,7 +44,10 @@ func randomObject(t *testing.T, r *rand.Rand) policy.Object {
 
 // indexes prints every index, so that a stale entry shows as well as a missing one.
 func indexes(s *Snapshot) string {
-	lines := []string{fmt.Sprint(s.podCounts, len(s.localVolumes.byLabel), len(s.localVolumes.byVolume), s.Volumes, s.claimOf, slices.Sorted(maps.Keys(s.Nodes)), len(s.groups)-len(s.freeGroups))}
+	lines := []string{fmt.Sprint(s.podCounts, len(s.localVolumes.byLabel), len(s.localVolumes.byVolume), len(s.volumeOfClaim), slices.Sorted(maps.Keys(s.Nodes)), len(s.groups)-len(s.freeGroups))}
+	for name, volume := range s.volumes {
+		lines = append(lines, fmt.Sprint("volume ", name, *volume, s.volumeOfClaim[volume.Claim] == volume))
+	}
 	for name := range s.podsByNode {
 		lines = append(lines, "node "+name)
 		pods, groups := s.GroupsOn(name)
@@ -55,7 +58,13 @@ func indexes(s *Snapshot) string {
 		}
 	}
 	for ns := range s.Namespaces() {
-		lines = append(lines, fmt.Sprint(ns.Name, ns.Known, len(ns.groups), slices.Sorted(maps.Keys(ns.pods)), slices.Sorted(maps.Keys(ns.Removable)), slices.Sorted(maps.Keys(ns.pdbs.byRequiredLabel))))
+		lines = append(lines, fmt.Sprint(ns.Name, ns.Known, len(ns.groups), slices.Sorted(maps.Keys(ns.Removable))))
+		for i, pod := range ns.pods {
+			lines = append(lines, fmt.Sprint(ns.Name, " has pod ", i, pod.Name))
+		}
+		for required := range ns.pdbs.byRequiredLabel {
+			lines = append(lines, fmt.Sprint(ns.Name, " has PDBs for ", required))
+		}
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")

@@ -24,18 +24,27 @@ func newOwner(ref *metav1.OwnerReference) Owner {
 	return Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
 }
 
-// Shape is the part of a Pod that the other pods of its workload usually have too. They share one copy of it.
+// Shape is what selectors, PDBs and drains see of a pod, whatever its state. The pods of a Deployment share one.
+// A pod with labels or claims of its own, as a StatefulSet's or a Job's has, needs one to itself. So a Shape is
+// kept small, and whatever such pods have in common belongs in Traits.
 type Shape struct {
+	*Traits
 	Namespace string
 	Labels    Labels
 	Owner     Owner
+	// claims names its PersistentVolumeClaims. The names are joined by spaces, because a Shape with a slice
+	// in it could not be compared.
+	claims string
+}
+
+// Traits is what a pod's spec and annotations say about moving or removing it. Many workloads can share one.
+type Traits struct {
 	// Adopted is the kind of the first owner reference of a pod that has no controller.
 	Adopted string
 	// Placement is nil once the pod has finished.
 	Placement *Placement
-	// claims names its PersistentVolumeClaims, and ephemeral its generic ephemeral volumes. The names are
-	// joined by spaces, because a Shape with a slice in it could not be compared.
-	claims, ephemeral string
+	// ephemeral names its generic ephemeral volumes, joined by spaces.
+	ephemeral string
 	// Operator is set if a known operator moves the pod.
 	Operator *Operator
 	// GraceSeconds is its terminationGracePeriodSeconds.
@@ -59,23 +68,23 @@ type Shape struct {
 	Keep bool
 	// TTL is negative if the pod has no annotation for it.
 	TTL time.Duration
+	// LastActive comes from the annotation for idle pods. It is zero once the pod has finished.
+	LastActive Stamp
 	// UnreadableCleanup describes an annotation about clean-up that cannot be read.
 	UnreadableCleanup string
 }
 
-// newShape leaves the placement and the fields about clean-up to newPod.
-func newShape(pod *corev1.Pod) Shape {
+// newShape gives a shape that shares nothing but its placement.
+func newShape(shared *interner, pod *corev1.Pod, finished bool) Shape {
 	class := pod.Spec.PriorityClassName
 	restart := pod.Spec.RestartPolicy
 	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	shape := Shape{
-		Namespace:    pod.Namespace,
-		Labels:       PackLabels(pod.Labels),
+	shape := Shape{Namespace: pod.Namespace, Labels: PackLabels(pod.Labels), Traits: &Traits{
 		Critical:     class == "system-cluster-critical" || class == "system-node-critical",
 		OneShot:      restart == corev1.RestartPolicyNever || restart == corev1.RestartPolicyOnFailure,
 		GraceSeconds: int32(min(grace, math.MaxInt32)),
 		Operator:     operatorOf(pod.Labels),
-	}
+	}}
 	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
 		shape.Owner = newOwner(controller)
 	} else if len(pod.OwnerReferences) > 0 {
@@ -91,11 +100,27 @@ func newShape(pod *corev1.Pod) Shape {
 			shape.ephemeral += volume.Name + " "
 		}
 	}
-	shape.readAnnotations(pod.Annotations)
+	shape.readDrainAnnotations(pod.Annotations)
+	shape.readCleanupAnnotations(pod.Annotations, finished)
+	if !finished {
+		shape.Placement = shared.placement(placementSpec(pod, !shape.Pinned()))
+	}
 	return shape
 }
 
-func (s *Shape) readAnnotations(annotations map[string]string) {
+func (s *Shape) readCleanupAnnotations(annotations map[string]string, finished bool) {
+	cleanup := annotationReader{values: annotations}
+	s.Keep = cleanup.readBool(v1alpha1.AnnotationKeep)
+	s.TTL = cleanup.readDuration(v1alpha1.AnnotationTTL)
+	if !finished {
+		if active := cleanup.readTime(v1alpha1.AnnotationLastActive); !active.IsZero() {
+			s.LastActive = stampRoundedUp(active)
+		}
+	}
+	s.UnreadableCleanup = cleanup.unreadable
+}
+
+func (s *Shape) readDrainAnnotations(annotations map[string]string) {
 	drain := annotationReader{values: annotations}
 	s.ProtectedBy, s.ProtectedFor = drain.readPodProtection(s.Pinned())
 	s.IgnoreForEmpty = drain.readBool(v1alpha1.AnnotationIgnoreForEmpty) || annotations[SafeToEvict] == "true"
@@ -112,9 +137,11 @@ func (s *Shape) readAnnotations(annotations map[string]string) {
 
 // EqualExceptPlacement reports whether two shapes differ in nothing but their placement.
 func (s *Shape) EqualExceptPlacement(other *Shape) bool {
-	withOtherPlacement := *s
+	withOtherTraits := *s
+	withOtherTraits.Traits = other.Traits
+	withOtherPlacement := *s.Traits
 	withOtherPlacement.Placement = other.Placement
-	return withOtherPlacement == *other
+	return withOtherTraits == *other && withOtherPlacement == *other.Traits
 }
 
 // Pinned reports whether the pod belongs to its node, as DaemonSet and static pods do.

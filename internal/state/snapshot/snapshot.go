@@ -5,6 +5,7 @@ package snapshot
 import (
 	"iter"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +31,6 @@ type Snapshot struct {
 	// must be woken, since a change that concerned them may have arrived before their grants did.
 	NewGrants   []string
 	Workloads   map[types.UID]Workload
-	Volumes     map[types.NamespacedName]Volume // by claim
 	Attachments map[string]Attachment
 	NodeClaims  map[string]NodeClaim
 	// GroupSizes has how many nodes each static NodePool and each known MachineSet wants.
@@ -59,7 +59,8 @@ type Snapshot struct {
 	replicaSets map[types.UID][]types.UID
 	// templatesWithNodeName has the few workloads whose templates have a nodeName, so that a pass need not look up the rest.
 	templatesWithNodeName map[types.UID]bool
-	claimOf               map[string]types.NamespacedName // by volume
+	volumes               map[string]*Volume
+	volumeOfClaim         map[types.NamespacedName]*Volume
 	localVolumes          localVolumeIndex
 	shared                interner
 }
@@ -81,7 +82,7 @@ type Namespace struct {
 	// Removable has the pods that clean-up may care about: the finished and the ownerless.
 	Removable map[string]*Pod
 
-	pods   map[string]*Pod
+	pods   podsByName
 	groups map[*Shape]GroupID
 	pdbs   pdbIndex
 }
@@ -94,7 +95,6 @@ func New(since time.Time) *Snapshot {
 		Rotations:             map[string]*v1alpha1.NodeRotation{},
 		Ledger:                &ledger.Ledger{},
 		Workloads:             map[types.UID]Workload{},
-		Volumes:               map[types.NamespacedName]Volume{},
 		Attachments:           map[string]Attachment{},
 		NodeClaims:            map[string]NodeClaim{},
 		GroupSizes:            map[NodeGroup]int32{},
@@ -108,7 +108,8 @@ func New(since time.Time) *Snapshot {
 		podCounts:             map[types.UID]PodCount{},
 		replicaSets:           map[types.UID][]types.UID{},
 		templatesWithNodeName: map[types.UID]bool{},
-		claimOf:               map[string]types.NamespacedName{},
+		volumes:               map[string]*Volume{},
+		volumeOfClaim:         map[types.NamespacedName]*Volume{},
 	}
 }
 
@@ -126,10 +127,19 @@ func (s *Snapshot) Namespace(name string) *Namespace {
 func (s *Snapshot) Namespaces() iter.Seq[*Namespace] { return maps.Values(s.namespaces) }
 
 // Pod finds a pod, or gives nil.
-func (s *Snapshot) Pod(namespace, name string) *Pod { return s.Namespace(namespace).pods[name] }
+func (s *Snapshot) Pod(namespace, name string) *Pod { return s.Namespace(namespace).pods.get(name) }
 
-// Pods gives the namespace's pods, in no order.
-func (ns *Namespace) Pods() iter.Seq[*Pod] { return maps.Values(ns.pods) }
+// Pods gives the namespace's pods, in no order. The pod that it has just given may be removed from the snapshot.
+func (ns *Namespace) Pods() iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		// A removal moves only the pods after it.
+		for _, pod := range slices.Backward(ns.pods) {
+			if !yield(pod) {
+				return
+			}
+		}
+	}
+}
 
 // PodsOn gives the pods bound to a node, in no order. The slice must not be kept or changed.
 func (s *Snapshot) PodsOn(node string) []*Pod {

@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // Volume is a PersistentVolume that has a claim.
@@ -45,18 +47,32 @@ func (s *Snapshot) putVolume(pv *corev1.PersistentVolume) (local bool) {
 		return false
 	}
 	volume := newVolume(pv)
-	s.claimOf[volume.Name] = volume.Claim
-	s.Volumes[volume.Claim] = volume
+	volume.Claim.Namespace = s.shared.text(volume.Claim.Namespace)
+	volume.Affinity = s.shared.selector(volume.Affinity)
+	s.volumes[volume.Name] = &volume
+	s.volumeOfClaim[volume.Claim] = &volume
 	s.localVolumes.add(volume)
 	return len(s.localVolumes.byVolume[volume.Name]) > 0
 }
 
 func (s *Snapshot) removeVolume(name string) {
-	if claim, ok := s.claimOf[name]; ok && s.Volumes[claim].Name == name {
-		delete(s.Volumes, claim)
+	if volume := s.volumes[name]; volume != nil && s.volumeOfClaim[volume.Claim] == volume {
+		delete(s.volumeOfClaim, volume.Claim)
 	}
-	delete(s.claimOf, name)
+	delete(s.volumes, name)
 	s.localVolumes.remove(name)
+}
+
+// putAttachment shares the names of the node and the volume with their own records, if those are there.
+func (s *Snapshot) putAttachment(object *storagev1.VolumeAttachment) {
+	attachment := Attachment{Node: object.Spec.NodeName, Volume: ptr.Deref(object.Spec.Source.PersistentVolumeName, "")}
+	if node := s.Nodes[attachment.Node]; node != nil {
+		attachment.Node = node.Name
+	}
+	if volume := s.volumes[attachment.Volume]; volume != nil {
+		attachment.Volume = volume.Name
+	}
+	s.Attachments[object.Name] = attachment
 }
 
 // VolumesOf gives the volumes that a pod claims by name, and that its successor will therefore use too.
@@ -74,8 +90,8 @@ func (s *Snapshot) EphemeralVolumesOf(pod *Pod) []Volume {
 
 func (s *Snapshot) volumesByClaim(namespace, prefix string, names []string) (volumes []Volume) {
 	for _, name := range names {
-		if volume, ok := s.Volumes[types.NamespacedName{Namespace: namespace, Name: prefix + name}]; ok {
-			volumes = append(volumes, volume)
+		if volume := s.volumeOfClaim[types.NamespacedName{Namespace: namespace, Name: prefix + name}]; volume != nil {
+			volumes = append(volumes, *volume)
 		}
 	}
 	return volumes
