@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	deletionRounds = 5
+	deletionRounds = 3
 	// bareWorkers is how many deletions the baseline has in flight.
 	bareWorkers = 16
 
@@ -62,8 +62,8 @@ func (b *bench) measureDeletion(ctx context.Context) error {
 		name:     fmt.Sprintf("Deleting %d pods, median of %d", b.evicted, deletionRounds),
 		ours:     fmt.Sprintf("%.1f s (%.2fx)", ours, ours/bare),
 		baseline: fmt.Sprintf("bare client %.1f s", bare),
-		target:   "at most 1.25x",
-		met:      ours/bare <= 1.25,
+		target:   "at most 1.1x",
+		met:      ours/bare <= 1.1,
 	})
 	writesPerPod := float64(writes) / float64(deletionRounds*b.evicted)
 	b.add(figure{
@@ -81,7 +81,7 @@ func (b *bench) addDuePods(ctx context.Context, batch, count int) error {
 	if err := b.setPodWindow(ctx, "later"); err != nil {
 		return err
 	}
-	if err := b.put(ctx, b.templates.evictedPods(b.scale, batch, count)); err != nil {
+	if err := b.put(ctx, b.evictedPods(batch, count)); err != nil {
 		return err
 	}
 	return b.awaitMetric(ctx, podsDue, count)
@@ -130,7 +130,7 @@ func (b *bench) deleteBare(ctx context.Context, batch int) (time.Duration, error
 		return 0, err
 	}
 	var pods []*corev1.Pod
-	for pod := range b.templates.evictedPods(b.scale, batch, b.evicted) {
+	for pod := range b.evictedPods(batch, b.evicted) {
 		pods = append(pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()}})
 	}
 	var group errgroup.Group

@@ -21,6 +21,8 @@ import (
 const (
 	// txnSize is the most operations that etcd takes in one transaction.
 	txnSize = 128
+	// txnBytes ends a transaction of large objects early. One more object must still fit into etcd's limit of 1.5 MiB.
+	txnBytes = 1 << 20
 	// awaitCacheEvery is a number of objects. It keeps the API server from falling far behind etcd.
 	awaitCacheEvery = 5000
 )
@@ -34,39 +36,42 @@ type etcdPut struct {
 
 // put writes objects straight to etcd, in the API server's own format. That is far faster than
 // two requests for each, and lets them be old.
-func (b *bench) put(ctx context.Context, objects iter.Seq[client.Object]) error {
+func (t *testbed) put(ctx context.Context, objects iter.Seq[client.Object]) error {
 	// The objects of a transaction share a resourceVersion, which never happens through the API server.
 	// A watch that is resumed in the midst of them misses the rest, so a watcher gets them one by one.
 	size := txnSize
-	if b.controller != nil {
+	if t.controller != nil {
 		size = 1
 	}
 	var batch []etcdPut
 	count := 0
+	batchBytes := 0
 	for object := range objects {
-		op, err := b.encode(object)
+		op, err := t.encode(object)
 		if err != nil {
 			return err
 		}
 		batch = append(batch, op)
-		if len(batch) == size {
-			if err := b.commit(ctx, batch); err != nil {
+		batchBytes += len(op.Put.Value)
+		if len(batch) == size || batchBytes > txnBytes {
+			if err := t.commit(ctx, batch); err != nil {
 				return err
 			}
 			batch = batch[:0]
+			batchBytes = 0
 		}
 		count++
 		if count%awaitCacheEvery == 0 {
-			b.awaitServerCache(ctx)
+			t.awaitServerCache(ctx)
 		}
 	}
-	err := b.commit(ctx, batch)
-	b.awaitServerCache(ctx)
+	err := t.commit(ctx, batch)
+	t.awaitServerCache(ctx)
 	return err
 }
 
-func (b *bench) encode(object client.Object) (op etcdPut, err error) {
-	scheme := b.cluster.Client.Scheme()
+func (t *testbed) encode(object client.Object) (op etcdPut, err error) {
+	scheme := t.cluster.Client.Scheme()
 	kind, err := apiutil.GVKForObject(object, scheme)
 	if err != nil {
 		return op, err
@@ -83,12 +88,12 @@ func (b *bench) encode(object client.Object) (op etcdPut, err error) {
 	return op, err
 }
 
-func (b *bench) commit(ctx context.Context, batch []etcdPut) error {
+func (t *testbed) commit(ctx context.Context, batch []etcdPut) error {
 	body, err := json.Marshal(map[string][]etcdPut{"success": batch})
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.cluster.EtcdURL()+"/v3/kv/txn", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.cluster.EtcdURL()+"/v3/kv/txn", bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -105,9 +110,9 @@ func (b *bench) commit(ctx context.Context, batch []etcdPut) error {
 }
 
 // awaitServerCache returns once the API server's cache has all that is in etcd. A consistent list waits for that, or times out.
-func (b *bench) awaitServerCache(ctx context.Context) {
+func (t *testbed) awaitServerCache(ctx context.Context) {
 	for ctx.Err() == nil {
-		err := b.cluster.Client.List(ctx, &corev1.PodList{}, client.InNamespace("default"))
+		err := t.cluster.Client.List(ctx, &corev1.PodList{}, client.InNamespace("default"))
 		if err == nil {
 			return
 		}

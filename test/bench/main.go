@@ -3,18 +3,25 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/ebbtide-dev/ebbtide/test/cluster"
 )
 
 // scale is the size of a run.
@@ -31,22 +38,57 @@ var scales = map[string]scale{
 	"full":  {nodes: 5_000, running: 140_000, evicted: 10_000, pauses: 100, churn: 2 * time.Minute},
 }
 
+// A measurement gives one or more rows of the result.
+type measurement struct {
+	name string
+	// needs sets up the large cluster as far as the measurement needs it. It is nil for one that has no use for that cluster.
+	needs, run func(*bench, context.Context) error
+}
+
+// measurements are in the order in which they run, whichever are chosen.
+var measurements = []measurement{
+	{"large-pods", nil, (*bench).measureLargePods},
+	{"ledger", nil, (*bench).measureLedgerRequests},
+	{"rotation", nil, (*bench).measureRotation},
+	{"release", nil, (*bench).comparePlanningWithRelease},
+	{"planning", (*bench).ensureServer, (*bench).measurePlanning},
+	{"series", (*bench).ensureController, (*bench).measureSeries},
+	{"start-up", (*bench).ensureBaseline, (*bench).measureStartUp},
+	{"quiet", (*bench).ensureController, (*bench).measureQuiet},
+	{"churn", (*bench).ensureBaseline, (*bench).measureChurn},
+	{"deletion", (*bench).ensureControllerAlone, (*bench).measureDeletion},
+	// The peak is over all that has run before. Pausing comes later, since it adds more pods than the scale has.
+	{"memory", (*bench).ensureBaseline, (*bench).measureMemory},
+	{"pausing", (*bench).ensureControllerAlone, (*bench).measurePausing},
+}
+
 func main() {
-	name := flag.String("scale", "small", "small, or full for 5,000 nodes and 150,000 pods")
-	stock := flag.String("stock-cache", "", "run only the baseline cache, against this kubeconfig")
+	var names []string
+	for _, m := range measurements {
+		names = append(names, m.name)
+	}
+	scaleName := flag.String("scale", "small", "small, or full for 5,000 nodes and 150,000 pods")
+	only := flag.String("only", strings.Join(names, ","), "the measurements to make")
+	baseline := flag.String(trimmedCacheFlag, "", "run only the baseline cache, against this kubeconfig")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	ctrllog.SetLogger(logr.Discard())
-	size, known := scales[*name]
+	size, known := scales[*scaleName]
 	if !known {
-		log.Fatalf("-scale is %q; it must be small or full", *name)
+		log.Fatalf("-scale is %q; it must be small or full", *scaleName)
+	}
+	chosen := strings.Split(*only, ",")
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			log.Fatalf("-only has %q; the measurements are %s", name, strings.Join(names, ", "))
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if *stock != "" {
-		err = runStockCache(ctx, *stock)
+	if *baseline != "" {
+		err = runTrimmedCache(ctx, *baseline)
 	} else {
-		err = run(ctx, size)
+		err = run(ctx, size, chosen)
 	}
 	stop()
 	if err != nil {
@@ -54,36 +96,43 @@ func main() {
 	}
 }
 
-// figure is one row of the result.
+// run goes on after a measurement that fails, since the others may have taken long to set up. It ends if a set-up fails.
+func run(ctx context.Context, size scale, chosen []string) error {
+	dir, err := os.MkdirTemp("", "ebbtide-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	b := &bench{fleet: fleet{scale: size}, ebbtide: filepath.Join(dir, "ebbtide")}
+	if err := cluster.BuildEbbtide(ctx, b.ebbtide); err != nil {
+		return err
+	}
+	defer b.stop()
+	defer b.report()
+
+	var failures error
+	for _, m := range measurements {
+		if !slices.Contains(chosen, m.name) || ctx.Err() != nil {
+			continue
+		}
+		log.Print(m.name)
+		if m.needs != nil {
+			if err := m.needs(b, ctx); err != nil {
+				return errors.Join(failures, fmt.Errorf("setting up %s: %w", m.name, err))
+			}
+		}
+		if err := m.run(b, ctx); err != nil {
+			log.Print("  failed: ", err)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", m.name, err))
+		}
+	}
+	return errors.Join(failures, ctx.Err())
+}
+
+// figure is one row of the result. It may have no target.
 type figure struct {
 	name, ours, baseline, target string
 	met                          bool
-}
-
-func run(ctx context.Context, size scale) error {
-	b := &bench{scale: size}
-	defer b.stop()
-	defer b.report()
-	for _, step := range []struct {
-		name string
-		run  func(context.Context) error
-	}{
-		{"starting the API server", b.setUp},
-		{"planning passes and the forecast", b.measurePlanning},
-		{"a planning pass beside the first release's", b.comparePlanningWithRelease},
-		{"metric series at 50 nodes", b.countFewSeries},
-		{"loading the cluster", b.load},
-		{"start-up, quiet and churn", b.measureSteadyState},
-		{"deleting pods", b.measureDeletion},
-		{"peak memory", b.measureMemory},
-		{"pausing under load", b.measurePausing},
-	} {
-		log.Print(step.name)
-		if err := step.run(ctx); err != nil {
-			return fmt.Errorf("%s: %w", step.name, err)
-		}
-	}
-	return nil
 }
 
 func (b *bench) add(f figure) {
@@ -92,12 +141,16 @@ func (b *bench) add(f figure) {
 }
 
 func (b *bench) report() {
-	fmt.Printf("\n%d nodes, %d running and %d evicted pods; %d cores, %s/%s, %s\n\n",
-		b.nodes, b.running, b.evicted, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	fmt.Printf("\n%d nodes, %d running and %d evicted pods, %d of them with labels of their own; %d cores, %s/%s, %s\n\n",
+		b.nodes, b.running, b.evicted, 2*b.podsOfEachOwnKind(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "FIGURE\tEBBTIDE\tBASELINE\tTARGET AT FULL SCALE\tMET")
 	for _, f := range b.figures {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%t\n", f.name, f.ours, f.baseline, f.target, f.met)
+		met := strconv.FormatBool(f.met)
+		if f.target == "" {
+			met = ""
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", f.name, f.ours, f.baseline, f.target, met)
 	}
 	_ = table.Flush()
 }

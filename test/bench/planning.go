@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	planningRuns = 101
-	warmUpRuns   = 10
+	planningRuns = 51
+	warmUpRuns   = 3
 	forecastRuns = 3
 
 	// Sizes in bytes.
@@ -30,17 +30,11 @@ const (
 	cacheLine        = 64
 )
 
-// newSnapshot makes a snapshot of that size in which every node is due, and the window is always open.
-func (b *bench) newSnapshot(size scale, now time.Time) *snapshot.Snapshot {
+// newSnapshot makes a snapshot of a fleet in which every node is due, and the window is always open.
+func newSnapshot(objects iter.Seq[client.Object], now time.Time) *snapshot.Snapshot {
 	s := snapshot.New(now)
-	for _, objects := range []iter.Seq[client.Object]{
-		b.templates.nodes(0, size.nodes),
-		b.templates.services(size),
-		b.templates.evictedPods(size, 0, size.evicted),
-	} {
-		for object := range objects {
-			s.Put(object, now)
-		}
+	for object := range objects {
+		s.Put(object, now)
 	}
 	s.Put(&ledger.Ledger{Ready: true}, now)
 	s.Put(&v1alpha1.NodeRotationPolicy{ObjectMeta: metav1.ObjectMeta{Name: "general"}, Spec: v1alpha1.NodeRotationPolicySpec{
@@ -75,8 +69,9 @@ func medianTimes(runs int, prepare func(work func()), works ...func()) []time.Du
 func (b *bench) measurePlanning(context.Context) error {
 	defer debug.FreeOSMemory()
 	now := time.Now()
-	tenth := b.newSnapshot(scale{nodes: b.nodes / 10, running: b.running / 10, evicted: b.evicted / 10}, now)
-	whole := b.newSnapshot(b.scale, now)
+	smaller := fleet{scale{nodes: b.nodes / 10, running: b.running / 10, evicted: b.evicted / 10}, b.templates}
+	tenth := newSnapshot(smaller.objects(0), now)
+	whole := newSnapshot(b.objects(0), now)
 	planTenth := func() { nodeplan.Decide(tenth, now) }
 	planWhole := func() { nodeplan.Decide(whole, now) }
 

@@ -15,7 +15,7 @@ import (
 const (
 	// firstRelease is the commit whose planner is the baseline for this one's.
 	firstRelease  = "8ccc8b4"
-	releaseRounds = 7
+	releaseRounds = 5
 )
 
 var timePerPass = regexp.MustCompile(`([\d.]+) ns/op`)

@@ -8,7 +8,6 @@ metadata:
     app.kubernetes.io/component: server
     app.kubernetes.io/part-of: shop
     app.kubernetes.io/version: 1.42.7
-    pod-template-hash: 6d4cf56db6
   annotations:
     checksum/config: 3f79bb7b435b05321651daefd374cdc681dc06faa65e374e38337b88ca046dea
     prometheus.io/scrape: "true"
