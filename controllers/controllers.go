@@ -5,7 +5,10 @@ package controllers
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -17,6 +20,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/loops"
 	"github.com/ebbtide-dev/ebbtide/internal/state/gate"
+	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 	"github.com/ebbtide-dev/ebbtide/internal/state/store"
 )
 
@@ -51,7 +55,8 @@ func Add(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	slimClient, err := store.Slim(apiClient, config)
+	// The store only reads, so its requests may be repeated when the API server asks for that.
+	slimClient, err := store.Slim(apiClient, mgr.GetConfig())
 	if err != nil {
 		return err
 	}
@@ -87,7 +92,7 @@ func inGoroutine(ctx context.Context, work func(context.Context)) {
 	go work(context.WithoutCancel(ctx))
 }
 
-// addStore runs the watches, and makes the replica ready once they have synced.
+// addStore runs the watches, and makes the replica ready while they are in step with the cluster.
 func addStore(mgr manager.Manager, cache *store.Store) error {
 	run := func(ctx context.Context) error {
 		ctx = log.IntoContext(ctx, mgr.GetLogger().WithName("store"))
@@ -101,7 +106,25 @@ func addStore(mgr manager.Manager, cache *store.Store) error {
 			return errors.New("the cluster is still being listed")
 		}
 	}
-	return errors.Join(mgr.Add(onEveryReplica(run)), mgr.AddReadyzCheck("synced", checkSynced))
+	return errors.Join(
+		mgr.Add(onEveryReplica(run)),
+		mgr.AddReadyzCheck("synced", checkSynced),
+		mgr.AddReadyzCheck("current", func(*http.Request) error { return checkCurrent(cache) }),
+	)
+}
+
+// checkCurrent fails while the cache is stale, so that a rollout doesn't go on to replace the replicas that work.
+//
+// The metrics are still scraped, since the chart's Service publishes pods that are not ready. The chart's PDB always
+// lets such a pod be evicted, so it holds only a replica that works, and only while no other does. Liveness stays
+// green, since a restart would do no more than the new list does, and would add load to an API server in trouble.
+func checkCurrent(cache snapshot.Reader) (err error) {
+	cache.Read(func(snap *snapshot.Snapshot) {
+		if kinds := slices.Sorted(maps.Keys(snap.Stale)); len(kinds) > 0 {
+			err = errors.New("the cache is stale for " + strings.Join(kinds, ", "))
+		}
+	})
+	return err
 }
 
 func addCleaner(mgr manager.Manager, set *loops.Set) error {

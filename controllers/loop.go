@@ -14,13 +14,14 @@ import (
 )
 
 // addLoop runs a loop as a controller-runtime controller. It has no informers: the loop fills its own
-// queue, from the time when this replica leads and the store has synced.
+// queue, from the time when the store has synced and, for all but one, this replica leads.
 func addLoop(mgr manager.Manager, loop *loops.Loop, synced <-chan struct{}) error {
 	logger := mgr.GetLogger().WithName(loop.Name)
 	c, err := controller.NewTyped(loop.Name, mgr, controller.TypedOptions[string]{
 		MaxConcurrentReconciles: loop.Workers,
 		ReconciliationTimeout:   loops.ReconcileTimeout,
 		RateLimiter:             loops.NewBackoff(),
+		NeedLeaderElection:      new(loop.Name != loops.CacheLoop),
 		LogConstructor: func(key *string) logr.Logger {
 			if key == nil || *key == loops.SingleKey {
 				return logger

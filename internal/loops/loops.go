@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +21,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/report/metrics"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
+	"github.com/ebbtide-dev/ebbtide/internal/state/freshness"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -50,6 +52,12 @@ type Options struct {
 type Cache interface {
 	snapshot.Reader
 	Write(func(*snapshot.Snapshot, time.Time) []snapshot.Change)
+	// Tracker is told of all that the watches do.
+	Tracker() *freshness.Tracker
+	// ListVersions gives the names and resourceVersions of one page of a kind, from the API server.
+	ListVersions(ctx context.Context, kind, namespace string, options metav1.ListOptions) (*metav1.PartialObjectMetadataList, error)
+	// Relist has a kind listed again, with a new watch. It doesn't block.
+	Relist(kind string)
 }
 
 // Set is all the loops of one controller process.
@@ -63,6 +71,7 @@ type Set struct {
 	nodes     *nodePlanner
 	pods      *podPlanner
 	rotations *rotations
+	cache     *cacheChecker
 }
 
 // shared is what several loops use.
@@ -77,19 +86,20 @@ type shared struct {
 
 // New makes the loops. None does anything until it is started.
 func New(options Options) *Set {
+	options.Client = options.Cache.Tracker().Observe(options.Client)
 	common := &shared{
 		Options:  options,
 		guard:    &guard.Guard{Reader: options.Client, Clock: options.Clock},
 		ledger:   &ledgerclient.Client{API: options.Client, View: options.Cache, Clock: options.Clock, Namespace: options.Namespace},
 		retirer:  &retire.Retirer{Client: options.Client, Namespace: options.Namespace, SendOnce: guard.WithoutRetries},
 		counters: metrics.NewCounters(),
-		gauges:   &metrics.Gauges{View: options.Cache, Clock: options.Clock},
+		gauges:   &metrics.Gauges{View: options.Cache, Clock: options.Clock, WatchedKinds: options.Cache.Tracker().Watched},
 	}
 	questions := newQuestions(common)
 	status := newStatusWriter(common)
 	steering := newSteering(common)
 	cleaner := newCleaner(common)
-	return &Set{
+	set := &Set{
 		shared:    common,
 		cleaner:   cleaner,
 		status:    status,
@@ -100,6 +110,13 @@ func New(options Options) *Set {
 		pods:      newPodPlanner(common, status, questions, cleaner),
 		rotations: newRotations(common),
 	}
+	set.cache = newCacheChecker(common, set.replan)
+	return set
+}
+
+func (s *Set) replan() {
+	s.nodes.pacer.requestPassNow()
+	s.pods.pacer.requestPassNow()
 }
 
 // Loops gives every loop. Each needs a queue of its own.
@@ -113,6 +130,7 @@ func (s *Set) Loops() []*Loop {
 		s.nodes.loop,
 		s.pods.loop,
 		s.rotations.loop,
+		s.cache.loop,
 	}
 }
 

@@ -9,6 +9,7 @@ type Reason string
 const (
 	PolicyInvalid        Reason = "PolicyInvalid"
 	LedgerNotReady       Reason = "LedgerNotReady"
+	StaleCache           Reason = "StaleCache"
 	Paused               Reason = "Paused"
 	WindowClosed         Reason = "WindowClosed"
 	WindowTooShort       Reason = "WindowTooShort"
@@ -52,7 +53,7 @@ const (
 
 // NodeReasons are all the reasons for which a due node can wait, the most general first.
 var NodeReasons = []Reason{
-	PolicyInvalid, LedgerNotReady, Paused, WindowClosed, WindowTooShort, Gate, MaxPerWindow, MaxConcurrent,
+	PolicyInvalid, LedgerNotReady, Paused, StaleCache, WindowClosed, WindowTooShort, Gate, MaxPerWindow, MaxConcurrent,
 	MaxUnavailable, Cooldown, Topology, SharedPDB, KeepNodes, CannotRetire, Rollout, LocalVolume, WindowsNeverMeet,
 	TeamWindow, MultiplePDBs, PodDisruptionBudget, DrainTooSlow, DoNotDisrupt, UnreadableAnnotation, JobPod, BarePod,
 	SingleReplica, LastReplica, PinnedPod, GracePeriod, EvictionDenied, SurgeCapacity, NoRoom, JustLaunched,
@@ -61,6 +62,6 @@ var NodeReasons = []Reason{
 
 // PodReasons are all the reasons for which a due pod can wait, the most general first.
 var PodReasons = []Reason{
-	PolicyInvalid, LedgerNotReady, Paused, WindowClosed, MaxPerWindow, RateZero, ActivityQuery, TeamWindow,
+	PolicyInvalid, LedgerNotReady, Paused, StaleCache, WindowClosed, MaxPerWindow, RateZero, ActivityQuery, TeamWindow,
 	MultiplePDBs, PodDisruptionBudget, DoNotDisrupt, UnreadableAnnotation, Finalizer, JobUnfinished, DryRun,
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
@@ -47,6 +49,21 @@ func (rows reasonRows) check(t *testing.T, all []plan.Reason, blockersOf func(gi
 	}
 }
 
+// staleMark stands in a scene for a kind whose watch has gone silent.
+type staleMark struct{ metav1.PartialObjectMetadata }
+
+func staleKind(kind string) *staleMark { return overlaid(&staleMark{}, kind) }
+
+func observedWithStaleKinds(scene given) *snapshot.Snapshot {
+	s := scene.observed()
+	for _, object := range scene {
+		if mark, ok := object.(*staleMark); ok {
+			s.Stale[mark.Name] = "its watch has gone silent"
+		}
+	}
+	return s
+}
+
 func TestEachReasonForANodeNamesItsCauseAndCure(t *testing.T) {
 	due := given{aPolicy("p"), aNode("a", 40)}
 	web := due.and(aPod("web-0", "a"))
@@ -55,6 +72,7 @@ func TestEachReasonForANodeNamesItsCauseAndCure(t *testing.T) {
 		{due.and(aPolicy("p", "windows: [gone]")), "PolicyInvalid: policy p is invalid: spec.windows: window gone does not exist"},
 		{due.and(aPolicy("p", "windows: [w]"), aWindow("w", `allow: [{schedule: "0 0 30 2 *", duration: 1h}]`)), "PolicyInvalid: policy p is invalid: spec.windows: window w is invalid: spec.allow[0].schedule"},
 		{due.and(aLedger("ready: false")), "LedgerNotReady: the controller has not set up its ledger"},
+		{due.and(staleKind("Node"), staleKind("Job")), "StaleCache: the controller's cache of Job objects is stale: its watch has gone silent; also stale: Node => the controller lists them again"},
 		{due.and(aPause("inc", `until: "2027-01-04T11:00:00Z"`)), "Paused: pause inc: outage => ebbtide resume inc, or wait until 2027-01-04T11:00:00Z"},
 		{due.and(aPause("inc", "until: soon, targets: [Pods], policies: [other]")), "Paused: pause inc cannot be read, so it pauses everything: spec.until"},
 		{due.and(aPolicy("p", "windows: [w]"), aDailyWindow("w", 22, "2h")), "WindowClosed: window w is closed => wait until 2027-01-04T22:00:00Z"},
@@ -116,7 +134,7 @@ func TestEachReasonForANodeNamesItsCauseAndCure(t *testing.T) {
 		{due.and(aLedger(`setbacks: {a: {reason: DrainTimeout, rotation: r, until: "2027-01-04T10:05:00.000000Z"}}`)), "BackOff: rotation r stopped short (DrainTimeout) => wait until 2027-01-04T10:05:00Z"},
 		{due.and(aPolicy("p", "dryRun: true")), "DryRun: node a would be rotated now, but the policy is a dry run"},
 	}.check(t, plan.NodeReasons, func(scene given) []plan.Blocker {
-		s := scene.observed()
+		s := observedWithStaleKinds(scene)
 		s.AdoptStatus(tenAM)
 		for _, v := range nodeplan.Decide(s, tenAM).Policies[0].Queue {
 			if v.Node.Name == "a" {
@@ -134,6 +152,7 @@ func TestEachReasonForAPodNamesItsCauseAndCure(t *testing.T) {
 	reasonRows{
 		{failed.and(aCleanup("c", "windows: [gone]")), "PolicyInvalid: policy c is invalid: spec.windows: window gone does not exist"},
 		{counted.and(&ledger.Ledger{}), "LedgerNotReady: the controller has not set up its ledger"},
+		{failed.and(staleKind("Node"), staleKind("Pod")), "StaleCache: the controller's cache of Pod objects is stale: its watch has gone silent =>"},
 		{failed.and(aPause("inc", "targets: [Pods], policies: [c]")), "Paused: pause inc: outage => ebbtide resume inc"},
 		{counted.and(aDailyWindow("w", 22, "2h")), "WindowClosed: window w is closed => wait until 2027-01-04T22:00:00Z"},
 		{counted.and(aLedger(`accounts: {"pods:c": ` + spentToday + "}")), "MaxPerWindow: policy c has used its 2 removals for this opening"},
@@ -150,7 +169,7 @@ func TestEachReasonForAPodNamesItsCauseAndCure(t *testing.T) {
 		{failed.and(aFailedPod("x", 2*time.Hour, controlledBy("Job", "etl"))), "JobUnfinished: pod shop/x: its Job etl has not finished"},
 		{failed.and(aCleanup("c", "dryRun: true")), "DryRun: policy c is a dry run"},
 	}.check(t, plan.PodReasons, func(scene given) []plan.Blocker {
-		s := scene.observed()
+		s := observedWithStaleKinds(scene)
 		for _, question := range podplan.Decide(s, tenAM).Questions {
 			s.Answers[question] = snapshot.Answer{Asked: tenAM, Answered: tenAM, Problem: "parse error"}
 		}

@@ -16,6 +16,7 @@ var checks = []check{
 	{run: ledgerIsNotReady, dependsOn: OnPolicies},
 	{run: ledgerIsFull, dependsOn: OnPolicies},
 	{run: pauseIsActive, dependsOn: OnPolicies, guard: true},
+	{run: cacheIsStale, dependsOn: OnPolicies},
 	{run: windowIsClosed, dependsOn: OnPolicies, guard: true},
 	{run: forEachPolicy(maxConcurrentIsReached), dependsOn: OnPolicies},
 	{run: forEachPolicy(maxUnavailableIsReached), dependsOn: OnPolicies},

@@ -3,6 +3,8 @@ package podplan
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/budgets"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
@@ -19,6 +21,7 @@ var policyChecks = []struct {
 	{run: pauseIsActive, guard: true},
 	{run: policyIsInvalid, guard: true},
 	{run: windowIsClosed, guard: true},
+	{run: cacheIsStale},
 	{run: rateIsZero},
 	{run: ledgerCannotCount},
 	{run: policyIsDryRun},
@@ -60,6 +63,16 @@ func windowIsClosed(p *planner, cleanupPolicy *policy.CleanupPolicy) []plan.Bloc
 	// The windows are looked up again, since the guard's may be newer than those that the policy was compiled with.
 	windows := p.Rules.Hours(cleanupPolicy.Windows...)
 	return p.ClosedWindows(windows.Calendar, windows.Names)
+}
+
+// kindsBehindRemoval are those that decide whether a pod may go. The Ledger is left out, since a stale one cannot be written.
+var kindsBehindRemoval = sets.New(
+	"Pod", "Namespace", "Job", "PodDisruptionBudget",
+	"PodCleanupPolicy", "ClusterPodCleanupPolicy", "MaintenanceWindow", "DisruptionPause",
+)
+
+func cacheIsStale(p *planner, _ *policy.CleanupPolicy) []plan.Blocker {
+	return plan.StaleKinds(p.snapshot, kindsBehindRemoval.Has)
 }
 
 func rateIsZero(_ *planner, cleanupPolicy *policy.CleanupPolicy) []plan.Blocker {

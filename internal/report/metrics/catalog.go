@@ -46,5 +46,6 @@ var (
 	podsDeletedTotal = define("counter", "pods_deleted_total", "Finished pods deleted, and idle pods evicted.", "policy")
 
 	planDuration = define("histogram", "plan_duration_seconds", "How long a planning pass took, for nodes or pods.", "target")
+	cacheStale   = define("gauge", "cache_stale", "1 while the replica's cache of that kind cannot be trusted. Standbys export it too.", "kind")
 	buildInfo    = define("gauge", "build_info", "Always 1. Standbys export it too.", "version")
 )

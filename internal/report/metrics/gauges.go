@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -19,10 +20,13 @@ import (
 )
 
 // Gauges builds the gauges at scrape time, so that none outlives its object. A standby has no plan,
-// and exports none, so a sum over replicas is right.
+// and exports none about the cluster, so a sum over replicas is right.
 type Gauges struct {
 	View  snapshot.Reader
 	Clock clock.PassiveClock
+	// WatchedKinds names the kinds that the cache holds.
+	WatchedKinds func() []string
+
 	Nodes atomic.Pointer[nodeplan.Plan]
 	Pods  atomic.Pointer[podplan.Plan]
 }
@@ -76,6 +80,7 @@ func (s scrape) setBool(m Metric, on bool, labels ...string) {
 func (g *Gauges) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out: out, now: g.Clock.Now()}
 	s.set(buildInfo, 1, buildinfo.Version())
+	g.collectCache(s)
 	nodes := g.Nodes.Load()
 	pods := g.Pods.Load()
 	if nodes == nil || pods == nil {
@@ -98,6 +103,14 @@ func (g *Gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, queue := range pods.Queues {
 		s.cleanupPolicy(queue)
+	}
+}
+
+func (g *Gauges) collectCache(s scrape) {
+	var stale map[string]string
+	g.View.Read(func(snap *snapshot.Snapshot) { stale = maps.Clone(snap.Stale) })
+	for _, kind := range g.WatchedKinds() {
+		s.setBool(cacheStale, stale[kind] != "", kind)
 	}
 }
 

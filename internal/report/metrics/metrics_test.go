@@ -36,6 +36,7 @@ func (c *cluster) Read(read func(*snapshot.Snapshot)) { read(c.snap) }
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, snap: snapshot.New(now), counters: NewCounters(), registry: prometheus.NewPedanticRegistry()}
 	c.gauges = &Gauges{View: c, Clock: testclock.NewFakePassiveClock(now)}
+	c.gauges.WatchedKinds = func() []string { return []string{"Node", "Pod"} }
 	if err := manifest.Read([]string{"testdata/scene.yaml"}, nil, func(d manifest.Document) error {
 		object, err := manifest.Decode(d)
 		if err == nil {
@@ -137,9 +138,18 @@ func TestSeriesGoWithTheirPolicyAndDoNotGrowWithTheFleet(t *testing.T) {
 	}
 }
 
+func TestAStandbyTooExportsWhichKindsAreStale(t *testing.T) {
+	c := newCluster(t)
+	c.snap.Stale["Node"] = "its watch has gone silent"
+	got := c.scrape()
+	if pods, exported := got["cache_stale[Pod]"]; got["cache_stale[Node]"] != 1 || pods != 0 || !exported {
+		t.Errorf("it exports %v", got)
+	}
+}
+
 func TestAStandbyExportsNoState(t *testing.T) {
 	for series := range newCluster(t).scrape() {
-		if !strings.HasPrefix(series, "build_info") && !strings.HasPrefix(series, "evictions_total") {
+		if !strings.HasPrefix(series, "build_info") && !strings.HasPrefix(series, "cache_stale") && !strings.HasPrefix(series, "evictions_total") {
 			t.Errorf("it exports %s", series)
 		}
 	}

@@ -9,6 +9,8 @@ type protoFilter struct {
 	fields fieldFilters
 	// keepOthers keeps the fields that are not listed.
 	keepOthers bool
+	// keepsKey is set for the entries of a map, and says which of them to keep.
+	keepsKey func(key []byte) bool
 }
 
 // fieldFilters has the filter for each field, by number.
@@ -17,21 +19,40 @@ type fieldFilters map[protowire.Number]*protoFilter
 // whole stands for a field that is kept as it is.
 var whole *protoFilter
 
+// dropped stands for a field that is left out.
+var dropped = &protoFilter{}
+
 // keepOnly drops the fields that are not listed.
 func keepOnly(fields fieldFilters) *protoFilter { return &protoFilter{fields: fields} }
 
 // keepAll keeps every field, and filters the insides of those that are listed.
 func keepAll(fields fieldFilters) *protoFilter { return &protoFilter{fields: fields, keepOthers: true} }
 
-// unmarshal filters a message, and hands what is left to decode.
-func (f *protoFilter) unmarshal(message []byte, decode func([]byte) error) error {
-	// About a third of a typical pod is kept.
-	buffer := make([]byte, 0, len(message)/3)
-	kept, err := f.appendFiltered(buffer, message)
-	if err != nil {
-		return err
+// keepEntries keeps the entries of a map whose keys pass a test.
+func keepEntries(keepsKey func([]byte) bool) *protoFilter {
+	return &protoFilter{keepOthers: true, keepsKey: keepsKey}
+}
+
+// drops reports whether a nested message is left out altogether.
+func (f *protoFilter) drops(message []byte) bool {
+	const keyField = 1
+	return f == dropped || f.keepsKey != nil && !f.keepsKey(bytesField(message, keyField))
+}
+
+// bytesField gives the content of a string or of a nested message, or nil if the message has none.
+func bytesField(message []byte, wanted protowire.Number) []byte {
+	for len(message) > 0 {
+		number, wireType, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return nil
+		}
+		if number == wanted && wireType == protowire.BytesType {
+			content, _ := protowire.ConsumeBytes(message[protowire.SizeTag(number):])
+			return content
+		}
+		message = message[size:]
 	}
-	return decode(kept)
+	return nil
 }
 
 // appendFiltered appends the fields of a message that the filter keeps to out.
@@ -48,6 +69,9 @@ func (f *protoFilter) appendFiltered(out, message []byte) ([]byte, error) {
 		switch {
 		case inner != whole && wireType == protowire.BytesType:
 			body, _ := protowire.ConsumeBytes(field[protowire.SizeTag(number):])
+			if inner.drops(body) {
+				continue
+			}
 			out = protowire.AppendTag(out, number, wireType)
 			var err error
 			out, err = inner.appendWithLength(out, body)

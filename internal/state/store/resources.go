@@ -1,9 +1,7 @@
 package store
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,9 +21,6 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
-
-// pageSize bounds how many whole objects are in memory at once.
-const pageSize = 500
 
 // Scheme gives a scheme with every kind that Ebbtide reads or writes.
 func Scheme() *runtime.Scheme {
@@ -45,6 +39,8 @@ type apiResource struct {
 	kind   string
 	list   client.ObjectList
 	object client.Object
+	// filter is set for a built-in kind, which is read as protobuf.
+	filter *protoFilter
 	// neededBy is set for an optional kind, which may be missing or forbidden. Such a kind is read only
 	// if this says that the rest of the snapshot needs it.
 	neededBy func(*snapshot.Snapshot) bool
@@ -62,18 +58,18 @@ func resources() []apiResource {
 		{kind: "DisruptionPause", list: &v1alpha1.DisruptionPauseList{}, object: &v1alpha1.DisruptionPause{}},
 		{kind: "NodeRotation", list: &v1alpha1.NodeRotationList{}, object: &v1alpha1.NodeRotation{}},
 		{kind: "Ledger", list: &ledger.LedgerList{}, object: &ledger.Ledger{}},
-		{kind: "Namespace", list: &corev1.NamespaceList{}, object: &corev1.Namespace{}},
-		{kind: "Node", list: &corev1.NodeList{}, object: &corev1.Node{}},
-		{kind: "Pod", list: &corev1.PodList{}, object: &corev1.Pod{}},
-		{kind: "PodDisruptionBudget", list: &policyv1.PodDisruptionBudgetList{}, object: &policyv1.PodDisruptionBudget{}},
-		{kind: "Deployment", list: &appsv1.DeploymentList{}, object: &appsv1.Deployment{}},
-		{kind: "ReplicaSet", list: &appsv1.ReplicaSetList{}, object: &appsv1.ReplicaSet{}},
-		{kind: "StatefulSet", list: &appsv1.StatefulSetList{}, object: &appsv1.StatefulSet{}},
-		{kind: "ReplicationController", list: &corev1.ReplicationControllerList{}, object: &corev1.ReplicationController{}},
-		{kind: "Job", list: &batchv1.JobList{}, object: &batchv1.Job{}},
-		{kind: "PersistentVolume", list: &corev1.PersistentVolumeList{}, object: &corev1.PersistentVolume{}},
-		{kind: "VolumeAttachment", list: &storagev1.VolumeAttachmentList{}, object: &storagev1.VolumeAttachment{}},
-		{kind: "CronJob", list: &batchv1.CronJobList{}, object: &batchv1.CronJob{}, neededBy: usesCronJobs, inControllerNamespace: true},
+		{kind: "Namespace", list: &corev1.NamespaceList{}, object: &corev1.Namespace{}, filter: objectFilter},
+		{kind: "Node", list: &corev1.NodeList{}, object: &corev1.Node{}, filter: nodeFilter},
+		{kind: "Pod", list: &corev1.PodList{}, object: &corev1.Pod{}, filter: podFilter},
+		{kind: "PodDisruptionBudget", list: &policyv1.PodDisruptionBudgetList{}, object: &policyv1.PodDisruptionBudget{}, filter: objectFilter},
+		{kind: "Deployment", list: &appsv1.DeploymentList{}, object: &appsv1.Deployment{}, filter: workloadFilter},
+		{kind: "ReplicaSet", list: &appsv1.ReplicaSetList{}, object: &appsv1.ReplicaSet{}, filter: workloadFilter},
+		{kind: "StatefulSet", list: &appsv1.StatefulSetList{}, object: &appsv1.StatefulSet{}, filter: workloadFilter},
+		{kind: "ReplicationController", list: &corev1.ReplicationControllerList{}, object: &corev1.ReplicationController{}, filter: workloadFilter},
+		{kind: "Job", list: &batchv1.JobList{}, object: &batchv1.Job{}, filter: jobFilter},
+		{kind: "PersistentVolume", list: &corev1.PersistentVolumeList{}, object: &corev1.PersistentVolume{}, filter: objectFilter},
+		{kind: "VolumeAttachment", list: &storagev1.VolumeAttachmentList{}, object: &storagev1.VolumeAttachment{}, filter: objectFilter},
+		{kind: "CronJob", list: &batchv1.CronJobList{}, object: &batchv1.CronJob{}, filter: objectFilter, neededBy: usesCronJobs, inControllerNamespace: true},
 		karpenterResource(snapshot.NodePoolKind),
 		karpenterResource(snapshot.NodeClaimKind),
 	}
@@ -104,40 +100,14 @@ func hasKarpenterNodes(snap *snapshot.Snapshot) bool {
 
 func (r apiResource) isOptional() bool { return r.neededBy != nil }
 
-func (r apiResource) isPods() bool {
-	_, isPod := r.object.(*corev1.Pod)
-	return isPod
-}
+func (r apiResource) newObject() client.Object { return r.object.DeepCopyObject().(client.Object) }
 
 func (r apiResource) newList() client.ObjectList { return r.list.DeepCopyObject().(client.ObjectList) }
 
-func (r apiResource) scope(controllerNamespace string) client.InNamespace {
+// scope gives the namespace in which the kind is read, or "" for all of them.
+func (r apiResource) scope(controllerNamespace string) string {
 	if r.inControllerNamespace {
-		return client.InNamespace(controllerNamespace)
+		return controllerNamespace
 	}
 	return ""
-}
-
-// listPages lists the kind a page at a time, and gives the resourceVersion from which to watch.
-func (r apiResource) listPages(ctx context.Context, c client.Reader, controllerNamespace string, onPage func([]client.Object)) (string, error) {
-	continueToken := ""
-	for {
-		list := r.newList()
-		if err := c.List(ctx, list, r.scope(controllerNamespace), client.Limit(pageSize), client.Continue(continueToken)); err != nil {
-			return "", fmt.Errorf("listing %s objects: %w", r.kind, err)
-		}
-		var page []client.Object
-		err := meta.EachListItem(list, func(item runtime.Object) error {
-			page = append(page, item.(client.Object))
-			return nil
-		})
-		if err != nil {
-			return "", err
-		}
-		onPage(page)
-		continueToken = list.GetContinue()
-		if continueToken == "" {
-			return list.GetResourceVersion(), nil
-		}
-	}
 }

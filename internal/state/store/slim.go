@@ -1,22 +1,52 @@
 package store
 
 import (
-	"context"
+	"bytes"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 )
 
-// Most of a Pod is of no use to a snapshot, and decoding it is most of what watching pods costs. So those
+// Most of an object is of no use to a snapshot, and decoding it is most of what a watch costs. So those
 // parts are cut from the protobuf before it is decoded. Field numbers never change in the Kubernetes API.
 
 var (
-	podListFilter = keepAll(fieldFilters{
-		2: podFilter, // items
+	objectFilter = keepAll(fieldFilters{
+		1: metadataFilter,
+	})
+	// versionFilter is for the metadata that is compared with the snapshot.
+	versionFilter = keepOnly(fieldFilters{
+		1: keepOnly(fieldFilters{
+			1: whole, // name
+			3: whole, // namespace
+			6: whole, // resourceVersion
+		}),
+	})
+	nodeFilter = keepAll(fieldFilters{
+		1: metadataFilter,
+		3: keepAll(fieldFilters{ // status
+			8: dropped, // images
+		}),
+	})
+	// workloadFilter is for Deployments, ReplicaSets, StatefulSets and ReplicationControllers.
+	workloadFilter = keepAll(fieldFilters{
+		1: metadataFilter,
+		2: keepAll(fieldFilters{ // spec
+			3: templateFilter,
+		}),
+	})
+	templateFilter = keepOnly(fieldFilters{
+		2: keepOnly(fieldFilters{ // spec
+			10: whole, // nodeName
+		}),
+	})
+	jobFilter = keepAll(fieldFilters{
+		1: metadataFilter,
+		2: dropped, // spec
 	})
 	podFilter = keepAll(fieldFilters{
 		1: metadataFilter,
@@ -24,6 +54,7 @@ var (
 		3: podStatusFilter,
 	})
 	metadataFilter = keepAll(fieldFilters{
+		12: keepEntries(isReadAnnotation), // annotations
 		17: managedFieldsFilter,
 	})
 	managedFieldsFilter = keepOnly(fieldFilters{
@@ -61,53 +92,27 @@ var (
 	})
 )
 
-type slimPod struct{ corev1.Pod }
-
-type slimPodList struct{ corev1.PodList }
-
-func (p *slimPod) Unmarshal(data []byte) error { return podFilter.unmarshal(data, p.Pod.Unmarshal) }
-
-func (l *slimPodList) Unmarshal(data []byte) error {
-	return podListFilter.unmarshal(data, l.PodList.Unmarshal)
+// readAnnotations has the prefix of every annotation that a snapshot reads.
+var readAnnotations = [][]byte{
+	[]byte("ebbtide.dev/"),
+	[]byte("karpenter.sh/"),
+	[]byte("cluster-autoscaler.kubernetes.io/"),
+	[]byte("cluster.x-k8s.io/"),
+	[]byte(corev1.MirrorPodAnnotationKey),
 }
 
-type slimClient struct {
-	client.WithWatch
-	pods client.WithWatch
+func isReadAnnotation(key []byte) bool {
+	return slices.ContainsFunc(readAnnotations, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) })
 }
 
-// Slim gives a client for a Store or for Load. The pods that it lists have only what a snapshot reads.
-func Slim(c client.WithWatch, config *rest.Config) (client.WithWatch, error) {
-	scheme := runtime.NewScheme()
-	scheme.AddKnownTypeWithName(corev1.SchemeGroupVersion.WithKind("Pod"), &slimPod{})
-	scheme.AddKnownTypeWithName(corev1.SchemeGroupVersion.WithKind("PodList"), &slimPodList{})
-	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
-	pods, err := client.NewWithWatch(config, client.Options{Scheme: scheme, Mapper: c.RESTMapper()})
-	return slimClient{c, pods}, err
-}
-
-func (c slimClient) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	pods, ok := list.(*corev1.PodList)
-	if !ok {
-		return c.WithWatch.List(ctx, list, options...)
+// trimCustomObject drops metadata that nothing reads from an object that came as JSON, since the
+// snapshot keeps Ebbtide's own kinds as they are. The Ledger stays whole, because it is written back.
+func trimCustomObject(object client.Object) {
+	if _, isLedger := object.(*ledger.Ledger); isLedger {
+		return
 	}
-	var slim slimPodList
-	err := c.pods.List(ctx, &slim, options...)
-	*pods = slim.PodList
-	return err
-}
-
-// Watch gives events whose pods need unwrapSlimPod.
-func (c slimClient) Watch(ctx context.Context, list client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
-	if _, ok := list.(*corev1.PodList); ok {
-		return c.pods.Watch(ctx, &slimPodList{}, options...)
-	}
-	return c.WithWatch.Watch(ctx, list, options...)
-}
-
-func unwrapSlimPod(object runtime.Object) runtime.Object {
-	if slim, ok := object.(*slimPod); ok {
-		return &slim.Pod
-	}
-	return object
+	annotations := object.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !isReadAnnotation([]byte(key)) })
+	object.SetAnnotations(annotations)
+	object.SetManagedFields(nil)
 }

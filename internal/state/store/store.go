@@ -3,16 +3,18 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/ebbtide-dev/ebbtide/internal/state/freshness"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
@@ -34,14 +36,31 @@ type Store struct {
 	// synced is closed, and hasSynced set, once every kind has been listed.
 	synced    chan struct{}
 	hasSynced atomic.Bool
-	// optional has the reflectors of the kinds that are read only where they are needed.
-	optional []*reflector
+	tracker   *freshness.Tracker
+	feeds     map[string]*feed
+	// optional has the feeds of the kinds that are read only where they are needed, and required the rest.
+	required, optional []*feed
 }
 
 func (s *Store) init() {
 	s.initOnce.Do(func() {
 		s.snap = snapshot.New(s.Clock.Now())
 		s.synced = make(chan struct{})
+		var objects []client.Object
+		for _, resource := range resources() {
+			objects = append(objects, resource.object)
+		}
+		s.tracker = freshness.NewTracker(s, s.Clock, objects...)
+		s.feeds = map[string]*feed{}
+		for _, resource := range resources() {
+			f := newFeed(s, resource)
+			s.feeds[f.kind] = f
+			if f.isOptional() {
+				s.optional = append(s.optional, f)
+			} else {
+				s.required = append(s.required, f)
+			}
+		}
 	})
 }
 
@@ -83,9 +102,35 @@ func (s *Store) Write(write func(*snapshot.Snapshot, time.Time) []snapshot.Chang
 }
 
 func (s *Store) wakeOptional(reason wakeReason) {
-	for _, r := range s.optional {
-		r.wake(reason)
+	for _, f := range s.optional {
+		f.wake(reason)
 	}
+}
+
+// Tracker gives the evidence of whether the snapshot is in step with the API server.
+func (s *Store) Tracker() *freshness.Tracker {
+	s.init()
+	return s.tracker
+}
+
+// Relist ends the watch of a kind, and has it listed again. A list that is under way goes on. It doesn't block.
+func (s *Store) Relist(kind string) {
+	s.init()
+	s.feeds[kind].relist()
+}
+
+// ListVersions gives the names and resourceVersions of one page of a kind, from the API server.
+func (s *Store) ListVersions(ctx context.Context, kind, namespace string, options metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
+	s.init()
+	resource := s.feeds[kind].apiResource
+	request := pageRequest{resource: resource, namespace: cmp.Or(resource.scope(s.Namespace), namespace), options: options, onlyVersions: true}
+	page := &metav1.PartialObjectMetadataList{}
+	var err error
+	page.ListMeta, err = readerFor(s.Client).readPage(ctx, request, func(object client.Object) {
+		version := metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}
+		page.Items = append(page.Items, metav1.PartialObjectMetadata{ObjectMeta: version})
+	})
+	return page, err
 }
 
 // Run lists and watches until the context ends. It fails only if a kind that it needs is missing or
@@ -93,22 +138,17 @@ func (s *Store) wakeOptional(reason wakeReason) {
 func (s *Store) Run(ctx context.Context) error {
 	s.init()
 	group, ctx := errgroup.WithContext(ctx)
-	var required []*reflector
-	for _, kind := range resources() {
-		if kind.isOptional() {
-			s.optional = append(s.optional, newReflector(s, kind))
-		} else {
-			required = append(required, newReflector(s, kind))
+	// The optional kinds come last, since the others say whether they are needed.
+	for _, feeds := range [][]*feed{s.required, s.optional} {
+		for _, f := range feeds {
+			group.Go(func() error { return f.run(ctx) })
 		}
-	}
-	// The kinds are listed one at a time, which keeps only one page in memory. The optional ones come
-	// last, since the others say whether they are needed.
-	for _, r := range slices.Concat(required, s.optional) {
-		group.Go(func() error { return r.run(ctx) })
-		select {
-		case <-r.synced:
-		case <-ctx.Done():
-			return group.Wait()
+		for _, f := range feeds {
+			select {
+			case <-f.synced:
+			case <-ctx.Done():
+				return group.Wait()
+			}
 		}
 	}
 	s.hasSynced.Store(true)

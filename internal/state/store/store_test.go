@@ -68,11 +68,14 @@ func (s *server) List(_ context.Context, list client.ObjectList, options ...clie
 	return meta.SetList(list, items)
 }
 
-func (s *server) Watch(_ context.Context, list client.ObjectList, _ ...client.ListOption) (watch.Interface, error) {
+func (s *server) Watch(_ context.Context, list client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watches[kindOf(list)] = watch.NewRaceFreeFake()
-	return s.watches[kindOf(list)], nil
+	stream := watch.NewRaceFreeFake()
+	s.watches[kindOf(list)] = stream
+	seconds := *new(client.ListOptions).ApplyOptions(options).Raw.TimeoutSeconds
+	time.AfterFunc(time.Duration(seconds)*time.Second, stream.Stop)
+	return stream, nil
 }
 
 // change does something to the server, and lets a minute of the bubble's time pass.
@@ -164,6 +167,9 @@ func TestANewListRemovesWhatWasDeletedUnseen(t *testing.T) {
 					s.objects = objects("new", "stays")
 					s.fails = map[string]error{kindOf(kind): errors.New("reset")}
 					s.expire()
+				}, "added", "gone", "new", "replaced#1", "stays")
+				step("a list whose token expires", func() {
+					s.fails[kindOf(kind)] = apierrors.NewResourceExpired("the continue token is too old")
 				}, "added", "gone", "new", "replaced#1", "stays")
 				step("a whole list", func() {
 					s.objects = objects("replaced#2", "stays")
