@@ -13,6 +13,16 @@ groups:
       description: Nothing is rotated or cleaned, and a node that was in a rotation stays cordoned.
       runbook: docs/alerts.md#ebbtidecontrollerabsent
 
+  - alert: EbbtideCacheStale
+    # A new list clears the gauge until the watch loses the next event, so gaps of a few minutes are bridged.
+    expr: max by (cluster, kind) (max_over_time(ebbtide_cache_stale[3m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A controller's view of the cluster is out of date.
+      description: A replica's cache of {{ $labels.kind }} objects keeps being stale. While it leads, it starts no rotation.
+      runbook: docs/alerts.md#ebbtidecachestale
+
   - alert: EbbtideNodesOverdue
     expr: max by (cluster, policy) (ebbtide_node_oldest_overdue_seconds) > 7 * 86400
     for: 1h

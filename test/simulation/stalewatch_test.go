@@ -12,7 +12,7 @@ const (
 	// silenceNoticed is how long the store takes at most to see that a watch is open when it should have been closed.
 	silenceNoticed = 40 * time.Second
 	// watchProved is how long a new watch takes at most to show that it works.
-	watchProved = 3 * time.Second
+	watchProved = 5 * time.Second
 	// repairLimit is how long a controller that is running may lack an event. The promise is two minutes, and the
 	// rest is for the one worker, which may be busy each time that the loop "cache" needs it.
 	repairLimit = 10 * time.Minute

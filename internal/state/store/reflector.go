@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,7 +16,8 @@ import (
 )
 
 // watch runs client-go's reflector from resumeFrom, until it gives up. The reflector applies events,
-// follows bookmarks, renews a watch that the server has closed, and backs off when it is throttled.
+// follows bookmarks, renews a watch that the server has closed, and backs off while it is throttled or
+// cannot connect.
 //
 // It is not left to list. Its pager gathers every page before it hands over any, and starts again
 // when one fails. Its streaming list gathers every object too, and not every supported server has it.
@@ -39,7 +39,7 @@ func (f *feed) watch(ctx context.Context) error {
 	})
 	err := reflector.ListAndWatchWithContext(ctx)
 	// The reflector gives no error if it is stopped, or if a watch ends as soon as it begins.
-	err = cmp.Or(context.Cause(ctx), err, errors.New("its watch ends as soon as it begins"))
+	err = cmp.Or(context.Cause(ctx), err, errWatchEndsAtOnce)
 
 	// Left to itself, the reflector would list again after any error. That costs a large cluster minutes, and
 	// restarts the timers of empty nodes. So the watch is resumed, for as long as the server has that version.

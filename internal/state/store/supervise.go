@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,15 +18,17 @@ const (
 	// watchLife is the timeoutSeconds of a watch. Renewing one is a request that reads nothing from etcd.
 	watchLife = 30 * time.Second
 	// trialWatchLife takes its place after a failure, so that a quiet watch soon shows whether it works.
-	trialWatchLife = 3 * time.Second
+	trialWatchLife = 5 * time.Second
 	// watchGrace is how long a watch may be silent once it should have been closed.
 	watchGrace = 10 * time.Second
 	// watchStartTimeout is how long the API server may take to answer the request for a watch.
 	watchStartTimeout = 30 * time.Second
 	// minWorkingLife is how long a watch must last for its end to show that it worked. It is less than
 	// trialWatchLife, since the server starts counting before we have its answer.
-	minWorkingLife = trialWatchLife / 3
+	minWorkingLife = trialWatchLife / 5
 )
+
+var errWatchEndsAtOnce = errors.New("its watch ends as soon as it begins")
 
 // silenceError is a watch that has sent nothing since that time, and has not been closed when it should.
 type silenceError struct{ since time.Time }
@@ -116,9 +119,12 @@ func (w *supervisedWatch) run(ctx context.Context) {
 	}
 }
 
-// recordClose takes the end of a watch as a sign of life, unless it comes at once. The reflector gives up on such a watch.
+// recordClose takes the end of a watch as a sign of life, unless it comes at once. That is also how client-go
+// reports a connection that has timed out or been reset.
 func (w *supervisedWatch) recordClose(began time.Time) {
-	if w.feed.store.Clock.Since(began) >= minWorkingLife {
-		w.feed.tracked.WatchWorks()
+	if w.feed.store.Clock.Since(began) < minWorkingLife {
+		w.abort(errWatchEndsAtOnce)
+		return
 	}
+	w.feed.tracked.WatchWorks()
 }

@@ -19,6 +19,30 @@ tests:
         description: Nothing is rotated or cleaned, and a node that was in a rotation stays cordoned.
         runbook: docs/alerts.md#ebbtidecontrollerabsent
 
+- name: a cache that stays stale or keeps turning stale, but not one that a new list has cured
+  interval: 1m
+  input_series:
+  - {series: 'ebbtide_cache_stale{kind="Node", instance="leader"}', values: 0x30}
+  - {series: 'ebbtide_cache_stale{kind="Node", instance="standby"}', values: 1x14 0x15}
+  - {series: 'ebbtide_cache_stale{kind="Pod", instance="leader"}', values: 1 0 1 0 1 0 1 0 1 0 1 0 1 0x17}
+  - {series: 'ebbtide_cache_stale{kind="Job", instance="leader"}', values: 1x2 0x27}
+  alert_rule_test:
+  - {alertname: EbbtideCacheStale, eval_time: 9m}
+  - alertname: EbbtideCacheStale
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {severity: warning, kind: Node}
+      exp_annotations:
+        summary: A controller's view of the cluster is out of date.
+        description: A replica's cache of Node objects keeps being stale. While it leads, it starts no rotation.
+        runbook: docs/alerts.md#ebbtidecachestale
+    - exp_labels: {severity: warning, kind: Pod}
+      exp_annotations:
+        summary: A controller's view of the cluster is out of date.
+        description: A replica's cache of Pod objects keeps being stale. While it leads, it starts no rotation.
+        runbook: docs/alerts.md#ebbtidecachestale
+  - {alertname: EbbtideCacheStale, eval_time: 20m}
+
 - name: a week overdue, across a change of leader
   interval: 1m
   input_series:
