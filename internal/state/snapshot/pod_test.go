@@ -121,3 +121,35 @@ func TestSiblingsShareOneShape(t *testing.T) {
 		t.Errorf("shapes %p and %p, requests %v and %v", a.Shape, b.Shape, a.Placement.Requests, c.Placement.Requests)
 	}
 }
+
+func TestPodsWithLabelsOfTheirOwnShareAllElse(t *testing.T) {
+	s := New(at("10:00:00"))
+	for _, name := range []string{"a", "b"} {
+		s.Put(from(t, &corev1.Pod{}, "metadata: {name: "+name+", labels: {app: report, job-name: job-"+name+"}}",
+			"metadata: {ownerReferences: [{kind: Job, name: job-"+name+", uid: uid-"+name+", controller: true}]}"), s.Since)
+	}
+	a, b := s.Pod("", "a"), s.Pod("", "b")
+	if a.Traits != b.Traits || a.Labels.keys != b.Labels.keys {
+		t.Errorf("traits %p and %p, keys %v and %v", a.Traits, b.Traits, a.Labels.keys, b.Labels.keys)
+	}
+	if want := (Owner{Kind: "Job", Name: "job-b", UID: "uid-b"}); b.Owner != want || b.Labels.Get("job-name") != want.Name {
+		t.Errorf("pod b has the owner %v and the labels %s", b.Owner, b.Labels)
+	}
+}
+
+func TestALiveRecordEqualsTheCachedOneUntilMoreThanItsPlacementChanges(t *testing.T) {
+	const base = "metadata: {name: a, labels: {app: web}}"
+	for edit, want := range map[string]bool{
+		"":                              true,
+		"spec: {nodeSelector: {a: b}}":  true,
+		"metadata: {labels: {app: db}}": false,
+		`metadata: {annotations: {ebbtide.dev/keep: "true"}}`: false,
+	} {
+		s := New(at("10:00:00"))
+		s.Put(from(t, &corev1.Pod{}, base), s.Since)
+		live := NewPod(from(t, &corev1.Pod{}, base, edit), s.Since)
+		if got := live.EqualExceptPlacement(s.Pod("", "a").Shape); got != want {
+			t.Errorf("after %q: equal is %t", edit, got)
+		}
+	}
+}
