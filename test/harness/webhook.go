@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync/atomic"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -25,28 +27,80 @@ func Deny(code int32, message string) *metav1.Status {
 	return &metav1.Status{Code: code, Message: message}
 }
 
+// Hook says which requests a webhook is asked about.
+type Hook struct {
+	Group string
+	// Resources are such as "pods" or "pods/eviction".
+	Resources  []string
+	Operations []registrationv1.OperationType
+	// When is a CEL expression on the request, which keeps the webhook away from other scenarios.
+	When string
+	// Timeout is how long the API server waits for an answer before it goes on without.
+	Timeout time.Duration
+}
+
 // Webhook puts a validating webhook before each create of a resource in one namespace, such as "pods" or
 // "pods/eviction". It returns once the API server calls it, and lasts until the test ends.
 func (e *Env) Webhook(namespace, resource string, admit Admit) {
+	e.T.Helper()
+	e.AddNamespace(namespace)
+	e.WebhookOn(Hook{
+		Resources:  []string{resource},
+		Operations: []registrationv1.OperationType{registrationv1.Create},
+		When:       fmt.Sprintf("request.namespace == %q", namespace),
+		Timeout:    30 * time.Second,
+	}, admit)
+}
+
+// HungWebhook is WebhookOn for a webhook that never answers. The channel tells of each request that is no dry run, and drops what is not read.
+func (e *Env) HungWebhook(hook Hook) <-chan struct{} {
+	e.T.Helper()
+	called := make(chan struct{}, 1)
+	e.WebhookOn(hook, func(request *admissionv1.AdmissionRequest) *metav1.Status {
+		if !ptr.Deref(request.DryRun, false) {
+			select {
+			case called <- struct{}{}:
+			default:
+			}
+		}
+		<-e.T.Context().Done()
+		return nil
+	})
+	return called
+}
+
+// WebhookOn is Webhook for any requests.
+func (e *Env) WebhookOn(hook Hook, admit Admit) {
 	e.T.Helper()
 	handler := &webhook{admit: admit}
 	server := httptest.NewTLSServer(handler)
 	e.T.Cleanup(server.Close)
 
-	e.AddNamespace(namespace)
-	configuration := webhookConfiguration(server, namespace, resource)
+	probeName := "webhook-probe-" + rand.String(8)
+	configuration := &registrationv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: probeName},
+		Webhooks: []registrationv1.ValidatingWebhook{
+			newWebhook("hook", server, hook),
+			newWebhook("probe", server, Hook{
+				Resources:  []string{probeResource},
+				Operations: []registrationv1.OperationType{registrationv1.Create},
+				When:       fmt.Sprintf("request.name == %q", probeName),
+				Timeout:    30 * time.Second,
+			}),
+		},
+	}
 	e.Create(configuration)
 	e.T.Cleanup(func() {
 		// The test's context has ended by now.
 		err := e.Client.Delete(context.Background(), configuration)
 		if err != nil {
-			e.T.Errorf("removing the webhook on %s in %s: %v", resource, namespace, err)
+			e.T.Errorf("removing the webhook on %s: %v", hook.Resources, err)
 		}
 	})
 
 	// The API server takes up a new webhook a moment later, and says nothing when it has.
 	e.Eventually("the API server calls the webhook", func() error {
-		probe := Named[corev1.ConfigMap](namespace + "/webhook-probe")
+		probe := Named[corev1.ConfigMap](metav1.NamespaceDefault + "/" + probeName)
 		e.Must(e.Client.Create(e.T.Context(), probe, client.DryRunAll))
 		return Want(handler.probed.Load(), "it has not yet")
 	})
@@ -55,26 +109,23 @@ func (e *Env) Webhook(namespace, resource string, admit Admit) {
 // probeResource is sent to every webhook too, so that Webhook can tell when it is in force.
 const probeResource = "configmaps"
 
-func webhookConfiguration(server *httptest.Server, namespace, resource string) *registrationv1.ValidatingWebhookConfiguration {
-	return &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: namespace + "-"},
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: fmt.Sprintf("%s.test.ebbtide.dev", strings.ReplaceAll(resource, "/", "-")),
-			ClientConfig: registrationv1.WebhookClientConfig{
-				URL:      &server.URL,
-				CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-			},
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{resource, probeResource}},
-			}},
-			// Other scenarios may share the namespace, and must not fail while this one's webhook is being removed.
-			FailurePolicy:           new(registrationv1.Ignore),
-			TimeoutSeconds:          new(int32(30)),
-			SideEffects:             new(registrationv1.SideEffectClassNoneOnDryRun),
-			AdmissionReviewVersions: []string{"v1"},
+func newWebhook(name string, server *httptest.Server, hook Hook) registrationv1.ValidatingWebhook {
+	return registrationv1.ValidatingWebhook{
+		Name: name + ".test.ebbtide.dev",
+		ClientConfig: registrationv1.WebhookClientConfig{
+			URL:      &server.URL,
+			CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		},
+		MatchConditions: []registrationv1.MatchCondition{{Name: "scenario", Expression: hook.When}},
+		Rules: []registrationv1.RuleWithOperations{{
+			Operations: hook.Operations,
+			Rule:       registrationv1.Rule{APIGroups: []string{hook.Group}, APIVersions: []string{"*"}, Resources: hook.Resources},
 		}},
+		// Other scenarios must not fail while this one's webhook is being removed.
+		FailurePolicy:           new(registrationv1.Ignore),
+		TimeoutSeconds:          new(int32(hook.Timeout / time.Second)),
+		SideEffects:             new(registrationv1.SideEffectClassNoneOnDryRun),
+		AdmissionReviewVersions: []string{"v1"},
 	}
 }
 
