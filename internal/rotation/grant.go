@@ -25,11 +25,13 @@ const (
 	maxSetbackReason = 160
 )
 
-// grantExpired allows for as much time as the steps before a cordon have lately taken.
-func (s *step) grantExpired() bool {
+// grantDeadline allows for as much time as the steps before a cordon have lately taken.
+func (s *step) grantDeadline() time.Time {
 	life := min(minGrantLife+writesBeforeCordon*s.startLatency.Recent(s.now), maxGrantLife)
-	return s.now.Sub(s.grant.At.Time) > life
+	return s.grant.At.Add(life)
 }
+
+func (s *step) grantExpired() bool { return s.reached(s.grantDeadline()) }
 
 func specOf(grant *ledger.Grant) v1alpha1.NodeRotationSpec {
 	return v1alpha1.NodeRotationSpec{
@@ -49,6 +51,7 @@ func (s *step) createRotation(ctx context.Context) error {
 	key := types.UID(s.name)
 	if last := s.creations.Last(key); last.At.After(s.now) {
 		s.wakeAt(last.At)
+		s.wakeAt(s.grantDeadline())
 		return nil
 	}
 	s.wakeIn(immediately)
