@@ -1,9 +1,14 @@
 // Package cleanup removes the pods that the planner has found due: fairly between tenants, at the
 // set rates, and within the number that the ledger has reserved.
+//
+// Each policy has a queue, which holds its pods in groups, by namespace. What the API server's answers have
+// shown of a namespace is in its throttles, which all policies share. turns.go chooses the next pod, remove.go
+// makes the request, and reservation.go writes the ledger.
 package cleanup
 
 import (
 	"context"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -18,18 +23,12 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/ledger/ledgerclient"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/podplan"
 	"github.com/ebbtide-dev/ebbtide/internal/report/metrics"
-	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
-	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
-const (
-	// maxConcurrentRemovals is how many requests may be in flight at once.
-	maxConcurrentRemovals = 16
-	// burstsPerSecond sizes a rate limiter's burst as a fraction of its rate. Timers fire late, so
-	// without any burst the real rate would fall short of the set one.
-	burstsPerSecond = 50
-)
+// burstsPerSecond sizes a rate limiter's burst as a fraction of its rate. Timers fire late, so
+// without any burst the real rate would fall short of the set one.
+const burstsPerSecond = 50
 
 // Options are what a Cleaner needs. Its client must not cache.
 type Options struct {
@@ -46,40 +45,29 @@ type Options struct {
 // Cleaner works through the latest plan. One goroutine chooses each pod, and others make the requests.
 type Cleaner struct {
 	Options
-	// Replan asks for another plan: the last is out of date, or Failure has a new answer. It must not block.
+	// Replan asks for another plan: the last is out of date, or Failures has a new answer. It must not block.
 	Replan func()
 
 	limiter *rate.Limiter
-	retries drain.Retries
-	// changed tells Run that a queue may have a pod to remove now.
-	changed chan struct{}
+	// mayRemove tells Run that there may be a pod to remove now, and mayReserve that there is something for the ledger.
+	mayRemove, mayReserve signal
 	// running counts the goroutines that Run has started.
 	running sync.WaitGroup
 
-	// mu covers the fields below, and every queue.
+	// mu covers the fields below, and every queue and throttle. It is never held during a request.
 	mu sync.Mutex
+	// edits says which pods the latest plan still holds for.
+	edits edits
 	// queues has one queue for each policy, by the policy's name.
-	queues  map[string]*queue
-	tenants []*tenant
-	// turn picks the tenant that was asked last.
-	turn int
+	queues map[string]*queue
+	turns  turns
 	// removing has the pods whose removal is under way, or is done and not yet seen by the cache.
 	removing map[types.UID]*snapshot.Pod
-}
-
-// tenant is the policies of one namespace, or one cluster policy. Tenants take turns, so a namespace
-// gets no greater share of the rate by having more policies.
-type tenant struct {
-	queues []*queue
-	// turn picks the queue that was asked last.
-	turn int
-}
-
-func tenantName(p *policy.CleanupPolicy) string {
-	if p.Namespace == "" {
-		return p.Name
-	}
-	return p.Namespace + "/"
+	// failedAt has the pods whose last removal failed, and when.
+	failedAt  map[types.UID]time.Time
+	throttles map[throttleKey]*throttle
+	places    places
+	pending   pendingBatch
 }
 
 // New makes a Cleaner.
@@ -88,12 +76,12 @@ func New(options Options) *Cleaner {
 		options.PerSecond = budgets.Unlimited
 	}
 	return &Cleaner{
-		Options:  options,
-		Replan:   func() {},
-		limiter:  newLimiter(options.PerSecond),
-		changed:  make(chan struct{}, 1),
-		queues:   map[string]*queue{},
-		removing: map[types.UID]*snapshot.Pod{},
+		Options:    options,
+		Replan:     func() {},
+		limiter:    newLimiter(options.PerSecond),
+		mayRemove:  make(signal, 1),
+		mayReserve: make(signal, 1),
+		throttles:  map[throttleKey]*throttle{},
 	}
 }
 
@@ -109,90 +97,68 @@ func newLimiter(perSecond float64) *rate.Limiter {
 func (c *Cleaner) Follow(result *podplan.Plan) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	queues := map[string]*queue{}
-	tenantsByName := map[string]*tenant{}
-	stillRemoving := map[types.UID]*snapshot.Pod{}
-	c.tenants = nil
+	defer c.mayRemove.notify()
+	now := c.Clock.Now()
+	maps.DeleteFunc(c.throttles, func(_ throttleKey, t *throttle) bool { return t.isUnused(now) })
+	c.keepRecordsOfDuePods(result)
+	c.edits = edits{planned: result.Rules, latest: result.Rules}
+
+	earlier := c.queues
+	c.queues = map[string]*queue{}
+	var inOrder []*queue
 	for _, planned := range result.Queues {
-		q := c.queues[planned.Policy.Name]
+		name := planned.Policy.Name
+		q := earlier[name]
+		delete(earlier, name)
 		if q == nil {
 			q = &queue{}
 		}
-		q.follow(result.Rules, planned)
-		queues[planned.Policy.Name] = q
-		// A queue with no pods still needs a turn if it has a reservation to give back.
-		if len(q.pods) == 0 && q.reservation.Count == 0 {
-			continue
-		}
+		q.follow(planned)
+		c.fill(q, planned)
+		c.queues[name] = q
+		inOrder = append(inOrder, q)
+	}
+	c.turns.follow(inOrder)
 
-		name := tenantName(planned.Policy)
-		owner := tenantsByName[name]
-		if owner == nil {
-			owner = &tenant{turn: c.turn}
-			tenantsByName[name] = owner
-			c.tenants = append(c.tenants, owner)
+	for _, q := range earlier {
+		q.groups = nil
+		if q.reservation.Count > 0 {
+			c.askLedger(q)
 		}
-		owner.queues = append(owner.queues, q)
+	}
+}
 
+// keepRecordsOfDuePods forgets the pods that are gone or no longer due.
+func (c *Cleaner) keepRecordsOfDuePods(result *podplan.Plan) {
+	removing := map[types.UID]*snapshot.Pod{}
+	failedAt := map[types.UID]time.Time{}
+	for _, planned := range result.Queues {
 		for _, decision := range planned.Ready {
+			pod := decision.Pod
 			// A request for a pod that has changed fails on its precondition. A changed pod has a
 			// new record, so it is left out here, and is tried again.
-			if c.removing[decision.Pod.UID] == decision.Pod {
-				stillRemoving[decision.Pod.UID] = decision.Pod
+			if c.removing[pod.UID] == pod {
+				removing[pod.UID] = pod
+			}
+			if at, failed := c.failedAt[pod.UID]; failed {
+				failedAt[pod.UID] = at
 			}
 		}
 	}
-	c.queues = queues
-	c.removing = stillRemoving
-	c.notify()
-}
-
-// Failure gives the error with which a policy's removals began to fail, or "" if the last one worked.
-func (c *Cleaner) Failure(policyName string) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if q := c.queues[policyName]; q != nil {
-		return q.failure
-	}
-	return ""
-}
-
-// recordFailure takes "" for a success. Each change costs a new plan, so only the start and the end
-// of a run of failures are recorded.
-func (c *Cleaner) recordFailure(q *queue, failure string) {
-	wasFailing := q.failure != ""
-	isFailing := failure != ""
-	if wasFailing != isFailing {
-		q.failure = failure
-		c.Replan()
-	}
-}
-
-// notify has Run look at the queues again.
-func (c *Cleaner) notify() {
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
+	c.removing = removing
+	c.failedAt = failedAt
 }
 
 // Run removes pods until the context ends, and then gives back what it had reserved.
 func (c *Cleaner) Run(ctx context.Context) {
-	inFlight := make(chan struct{}, maxConcurrentRemovals)
-	for ctx.Err() == nil {
-		inFlight <- struct{}{}
-		// The wait for the rate limit comes first, so that the choice of pod is fresh when its request is made.
-		if err := c.limiter.Wait(ctx); err != nil {
-			break
-		}
+	c.running.Go(func() { c.writeBatches(ctx) })
+	// The wait for the rate limit comes first, so that the choice of pod is fresh when its request is made.
+	for c.limiter.Wait(ctx) == nil {
 		next := c.awaitRemoval(ctx)
 		if next == nil {
 			break
 		}
-		c.running.Go(func() {
-			c.remove(ctx, next)
-			<-inFlight
-		})
+		c.running.Go(func() { c.remove(ctx, next) })
 	}
 	c.running.Wait()
 	c.refundAll(context.WithoutCancel(ctx))
@@ -200,44 +166,12 @@ func (c *Cleaner) Run(ctx context.Context) {
 
 // awaitRemoval blocks until there is a pod to remove. It gives nil once the context has ended.
 func (c *Cleaner) awaitRemoval(ctx context.Context) *removal {
-	for {
-		next, wait := c.takeFromNextTenant(ctx)
+	for ctx.Err() == nil {
+		next, wait := c.takeNext()
 		if next != nil {
 			return next
 		}
-		var timeout <-chan time.Time
-		if wait > 0 {
-			timeout = time.After(wait)
-		}
-		select {
-		case <-c.changed:
-		case <-timeout:
-		case <-ctx.Done():
-			return nil
-		}
+		c.mayRemove.await(ctx, wait)
 	}
-}
-
-// takeFromNextTenant asks the tenants in turn for a removal, and each of a tenant's queues in turn.
-// If none has one, wait is how soon to ask again, or zero if only notify can change that.
-func (c *Cleaner) takeFromNextTenant(ctx context.Context) (next *removal, wait time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := c.Clock.Now()
-	for range c.tenants {
-		c.turn++
-		owner := c.tenants[c.turn%len(c.tenants)]
-		for range owner.queues {
-			owner.turn++
-			q := owner.queues[owner.turn%len(owner.queues)]
-			next, queueWait := c.takeFromQueue(ctx, q, now)
-			if next != nil {
-				return next, 0
-			}
-			if queueWait > 0 && (wait == 0 || queueWait < wait) {
-				wait = queueWait
-			}
-		}
-	}
-	return nil, wait
+	return nil
 }

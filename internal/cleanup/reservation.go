@@ -4,10 +4,8 @@ import (
 	"context"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
-	"github.com/ebbtide-dev/ebbtide/internal/ledger/ledgerclient"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
@@ -15,80 +13,83 @@ import (
 // slow. So a queue has removals charged in advance, and gives back those that it doesn't use.
 
 const (
-	// maxReservation is how many removals one write to the ledger reserves, and so how many a crash can lose.
+	// maxReservation is how many removals one write reserves for a policy, and so how many a crash can lose.
 	maxReservation = 100
 	// maxReservedSeconds limits a reservation to what the policy's rate uses in that time. At a slow
 	// rate, a full one would count as spent long before its pods were removed.
 	maxReservedSeconds = 10
-	// refundTimeout is how long the last refunds may delay a shutdown.
-	refundTimeout = 2 * time.Second
 )
 
-// startReservation asks the ledger for the queue's next removals.
-func (c *Cleaner) startReservation(ctx context.Context, q *queue) {
-	cleanupPolicy := q.policy
-	perSecond := min(cleanupPolicy.PerSecond, maxReservation) // An unlimited rate would overflow below.
-	usableSoon := max(1, perSecond*maxReservedSeconds)
-	wanted := min(len(q.pods), usableSoon, maxReservation)
-
-	var reserved ledgerclient.Reservation
-	reserve := func() (err error) {
-		reserved, err = c.Ledger.Reserve(ctx, cleanupPolicy, wanted)
-		return err
-	}
-	c.startCall(q, reserve, func() {
-		q.reservation = reserved
-		q.budgetUsedUp = reserved.Count == 0
-	})
-}
-
 // reservationIsValid is false once the limit has changed, the ledger has begun another count, or a new opening has begun.
-func (c *Cleaner) reservationIsValid(q *queue, now time.Time) (valid bool) {
+func reservationIsValid(q *queue, snap *snapshot.Snapshot, now time.Time) bool {
 	if q.reservation.Limit != q.policy.PerWindow {
 		return false
 	}
-	c.View.Read(func(snap *snapshot.Snapshot) {
-		stored := snap.Ledger.Accounts[ledger.PodAccount(q.policy.Name)].Spend
-		if stored != nil && stored.Began.After(q.reservation.Spend.Began.Time) {
-			return
-		}
-		charged := ledger.Account{Spend: &q.reservation.Spend}
-		valid = charged.Current(q.policy.Hours.Calendar, now) != nil
-	})
-	return valid
-}
-
-// startRefund gives back what is left of the queue's reservation.
-func (c *Cleaner) startRefund(ctx context.Context, q *queue) {
-	policyName := q.policy.Name
-	unused := q.reservation
-	q.reservation.Count = 0
-	q.budgetUsedUp = false
-	refund := func() error {
-		c.refund(ctx, policyName, unused)
-		return nil
+	stored := snap.Ledger.Accounts[ledger.PodAccount(q.policy.Name)].Spend
+	if stored != nil && stored.Began.After(q.reservation.Spend.Began.Time) {
+		return false
 	}
-	c.startCall(q, refund, func() {})
+	charged := ledger.Account{Spend: &q.reservation.Spend}
+	return charged.Current(q.policy.Hours.Calendar, now) != nil
 }
 
-// refundAll gives back what is left of every reservation, and waits for the answers.
-func (c *Cleaner) refundAll(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, refundTimeout)
-	defer cancel()
+// removalsInSight counts the removals that the queue could begin soon, up to what one reservation may have.
+// A troubled namespace counts for as many as its throttle allows at once.
+func (q *queue) removalsInSight(now time.Time) (count int) {
+	for _, g := range q.groups {
+		switch t := g.throttle; {
+		case !t.isTroubled():
+			count += len(g.pods)
+		case t.delay.Left(now) == 0:
+			count += min(len(g.pods), max(0, t.limit-t.inFlight))
+		}
+		if count >= maxReservation {
+			break
+		}
+	}
+	perSecond := min(q.policy.PerSecond, maxReservation) // An unlimited rate would overflow below.
+	usableSoon := max(1, perSecond*maxReservedSeconds)
+	return min(count, usableSoon, maxReservation)
+}
+
+// hasUnusedReservation reports whether the queue has a reservation that it cannot use, or has no pod for.
+func (q *queue) hasUnusedReservation(snap *snapshot.Snapshot, now time.Time) bool {
+	if q.reservation.Count == 0 {
+		return false
+	}
+	idle := q.inFlight == 0 && q.removalsInSight(now) == 0
+	return idle || !reservationIsValid(q, snap, now)
+}
+
+// removalsToReserve gives how many removals to ask the ledger for now.
+func (q *queue) removalsToReserve(now time.Time) int {
+	if !q.lacksReservation() || q.budgetUsedUp {
+		return 0
+	}
+	return q.removalsInSight(now)
+}
+
+// returnCharge puts a removal that had no effect back into its queue's reservation, unless another count has begun.
+func (r *removal) returnCharge() {
+	reservation := &r.queue.reservation
+	if !r.chargedTo.IsZero() && r.chargedTo.Equal(reservation.Spend.Began.Time) {
+		reservation.Count++
+	}
+}
+
+// returnChargeIfPodStays is for a request that may have been carried out. It waits until the API server must have
+// given up on it, and looks. Otherwise a namespace whose requests time out would use up a maxPerWindow that it shares.
+func (c *Cleaner) returnChargeIfPodStays(ctx context.Context, r *removal) {
+	if !sleep(ctx, guard.RequestTimeout) {
+		return
+	}
+	live, err := c.readPod(ctx, r.pod.Pod)
+	if err != nil || live.UID != r.pod.Pod.UID || live.DeletionTimestamp != nil {
+		return
+	}
 	c.mu.Lock()
-	for policyName, q := range c.queues {
-		if unused := q.reservation; unused.Count > 0 {
-			q.reservation.Count = 0
-			c.running.Go(func() { c.refund(ctx, policyName, unused) })
-		}
-	}
-	c.mu.Unlock()
-	c.running.Wait()
-}
-
-// refund is never retried. A write that failed may have been carried out, and a second would raise the budget.
-func (c *Cleaner) refund(ctx context.Context, policyName string, unused ledgerclient.Reservation) {
-	if err := c.Ledger.Refund(ctx, policyName, unused); err != nil {
-		log.FromContext(ctx).Info("Reserved removals are lost for this opening", "policy", policyName, "count", unused.Count, "cause", err.Error())
-	}
+	defer c.mu.Unlock()
+	r.returnCharge()
+	c.askLedger(r.queue)
+	c.mayRemove.notify()
 }

@@ -24,7 +24,7 @@ const (
 func NodeAccount(policy string) string { return "nodes:" + policy }
 
 // PodAccount is the key of a clean-up policy's account.
-func PodAccount(policy string) string { return "pods:" + policy }
+func PodAccount(policy string) string { return podAccountPrefix + policy }
 
 // Edit changes one account, which it creates if need be.
 func (l *Ledger) Edit(key string, change func(*Account)) {
@@ -90,6 +90,12 @@ func (a *Account) Charge(calendar *schedule.Calendar, now time.Time, n int) {
 	}
 	spend.Count += int32(n)
 	a.Spend = &spend
+}
+
+// MarkUnknown takes the limit as used up until the next opening.
+func (a *Account) MarkUnknown(calendar *schedule.Calendar, now time.Time) {
+	a.Charge(calendar, now, 0)
+	a.Spend.Unknown = true
 }
 
 // Refund takes back n that was charged at that time and not used, unless a new count has begun since.

@@ -16,6 +16,10 @@ import (
 // Name is the name of the one Ledger.
 const Name = "ebbtide"
 
+// ConditionAwaitingLedger is on a policy whose status has only ever been written while there was no ledger.
+// Such a policy has spent nothing. Any other status, with no ledger, shows that a ledger was lost.
+const ConditionAwaitingLedger = "AwaitingLedger"
+
 // GroupVersion is the group and version of the Ledger.
 var GroupVersion = schema.GroupVersion{Group: "internal.ebbtide.dev", Version: "v1alpha1"}
 
@@ -51,6 +55,11 @@ type Ledger struct {
 	// +optional
 	// +mapType=atomic
 	Accounts map[string]Account `json:"accounts,omitempty"`
+
+	// How many writes have changed nothing but the accounts of clean-up policies. With metadata.generation,
+	// it shows whether anything that concerns nodes was written between two versions.
+	// +optional
+	CleanupWrites int64 `json:"cleanupWrites,omitempty"`
 
 	// The nodes whose last rotation stopped short, by UID.
 	// +optional
@@ -125,6 +134,10 @@ type Account struct {
 	// What was started in the current opening.
 	// +optional
 	Spend *Spend `json:"spend,omitempty"`
+	// The windows of a clean-up policy when its count began. They say when the count ends if the policy is deleted.
+	// +optional
+	// +listType=atomic
+	Windows []string `json:"windows,omitempty"`
 	// When the last rotation ended, for the cooldown.
 	// +optional
 	LastEnd *metav1.MicroTime `json:"lastEnd,omitempty"`

@@ -17,6 +17,11 @@ func (in *Account) DeepCopyInto(out *Account) {
 		*out = new(Spend)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.Windows != nil {
+		in, out := &in.Windows, &out.Windows
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.LastEnd != nil {
 		in, out := &in.LastEnd, &out.LastEnd
 		*out = (*in).DeepCopy()

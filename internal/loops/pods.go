@@ -6,6 +6,8 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/cleanup"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
+	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/podplan"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -23,9 +25,11 @@ type podPlanner struct {
 
 // podPass is what one pass has read and decided.
 type podPass struct {
-	now         time.Time
-	plan        *podplan.Plan
-	ledgerReady bool
+	now  time.Time
+	plan *podplan.Plan
+	// ledger is the cached one, and ledgerFailure says why the node planner cannot write it, or is "".
+	ledger        *ledger.Ledger
+	ledgerFailure string
 	// storedStatus has the status of each policy, by name.
 	storedStatus map[string]v1alpha1.PodCleanupStatus
 }
@@ -73,9 +77,8 @@ func (p *podPlanner) reconcile(ctx context.Context) (time.Duration, error) {
 	p.cleaner.Follow(pass.plan)
 	p.questions.ask(ctx, pass.plan.Questions)
 
-	// 3. Report. A policy that has a status while there is no ledger is taken to show that a ledger
-	// was lost, which uses up every maxPerWindow. So no status is written before the first ledger.
-	if !pass.ledgerReady {
+	// 3. Report. A ledger that is being set up is waited for, unless that fails.
+	if !pass.ledger.Ready && pass.ledgerFailure == "" {
 		return ledgerRetry, nil
 	}
 	p.report(pass)
@@ -87,7 +90,8 @@ func (p *podPlanner) decide() podPass {
 	p.pacer.runPass(func(snap *snapshot.Snapshot, now time.Time) {
 		pass.now = now
 		pass.plan = podplan.Decide(snap, now)
-		pass.ledgerReady = snap.Ledger.Ready
+		pass.ledger = snap.Ledger
+		pass.ledgerFailure = snap.LedgerFailure
 		for _, queue := range pass.plan.Queues {
 			switch object := snapshot.Latest(snap, queue.Policy.Object).(type) {
 			case *v1alpha1.PodCleanupPolicy:
@@ -101,14 +105,18 @@ func (p *podPlanner) decide() podPass {
 }
 
 func (p *podPlanner) report(pass podPass) {
-	p.gauges.Pods.Store(pass.plan)
-	p.warnings.raiseForPods(pass.plan)
 	batch := p.status.newBatch(p.loop, pass.now)
 	defer batch.finish()
 	for _, queue := range pass.plan.Queues {
 		name := queue.Policy.Name
-		reportCleanupPolicy(batch, queue, pass.storedStatus[name], p.cleaner.Failure(name))
+		failures := p.cleaner.Failures(name)
+		if failures.Ledger != "" {
+			queue.HoldReservations(plan.UnreadyLedger(pass.ledger, failures.Ledger))
+		}
+		reportCleanupPolicy(batch, queue, pass.storedStatus[name], failures.Removal, pass.ledger.Ready)
 	}
+	p.gauges.Pods.Store(pass.plan)
+	p.warnings.raiseForPods(pass.plan)
 }
 
 // requeueAfter gives the delay until the plan next changes by itself, or a little longer, so that

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -14,12 +15,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/backoff"
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
 )
 
 const (
 	// statusInterval is the least time between two writes for one generation of an object.
 	statusInterval = time.Second
-	statusWorkers  = 2
+	// statusWorkers leaves some for a pause, and for other tenants, while a few writes are slow or hang.
+	statusWorkers = 8
 
 	// statusPatch applies only to the object and the spec that the status was worked out for. A
 	// resourceVersion would ensure that too, but would conflict with our own last write until the cache had it.
@@ -27,6 +31,8 @@ const (
 		`{"op":"test","path":"/metadata/generation","value":%d},` +
 		`{"op":"add","path":"/status","value":%s}]`
 )
+
+var statusBackoff = backoff.Limits{First: minBackoff, Longest: maxBackoff}
 
 // statusWriter writes the status of windows, policies and pauses when it changes. It has loops of its
 // own, so that a thousand statuses never delay a planner. Their keys are UIDs.
@@ -53,18 +59,29 @@ type statusEntry struct {
 	written           []byte
 	writtenAt         time.Time
 	writtenGeneration int64
+	// stored is the latest version of the object that is known, from the answer to our write or from the cache.
+	stored storedStatus
+
+	// overwritten is set while the only reason to write is that someone else has replaced our status.
+	overwritten bool
+	// failures is the wait after a write that failed, and corrections that after one which put a status right.
+	failures, corrections backoff.Delay
 }
 
 func (e *statusEntry) upToDate() bool { return bytes.Equal(e.wanted, e.written) }
 
-// nextWriteAt gives the earliest time for another write. It is zero where someone is likely to be
-// waiting for the status: for a pause, and after an edit.
-func (e *statusEntry) nextWriteAt() time.Time {
+// wait gives how long the next write must wait. Unless it is a retry or a correction, it does not wait where
+// someone is likely to be waiting for the status: for a pause, and after an edit.
+func (e *statusEntry) wait(now time.Time) time.Duration {
+	wait := e.failures.Left(now)
+	if e.overwritten {
+		wait = max(wait, e.corrections.Left(now))
+	}
 	_, isPause := e.object.(*v1alpha1.DisruptionPause)
 	if isPause || e.writtenGeneration != e.object.GetGeneration() {
-		return time.Time{}
+		return wait
 	}
-	return e.writtenAt.Add(statusInterval)
+	return max(wait, e.writtenAt.Add(statusInterval).Sub(now))
 }
 
 func newStatusWriter(common *shared) *statusWriter {
@@ -83,8 +100,8 @@ func (w *statusWriter) keys() (uids []string) {
 	return uids
 }
 
-func (w *statusWriter) loopFor(object client.Object) *Loop {
-	if object.GetNamespace() == "" {
+func (w *statusWriter) loopFor(namespace string) *Loop {
+	if namespace == "" {
 		return w.clusterLoop
 	}
 	return w.tenantLoop
@@ -92,36 +109,53 @@ func (w *statusWriter) loopFor(object client.Object) *Loop {
 
 func (w *statusWriter) reconcile(ctx context.Context, uid string) (time.Duration, error) {
 	// 1. Read. The request is made from a copy, since a newer status may be submitted meanwhile.
+	if entry, copied := w.lookUp(types.UID(uid)); entry != nil {
+		w.compareWithCache(entry, copied.object)
+	}
 	entry, sent := w.lookUp(types.UID(uid))
 
 	// 2. Decide.
 	if entry == nil || sent.upToDate() {
 		return 0, nil
 	}
-	if next := sent.nextWriteAt(); next.After(w.Clock.Now()) {
-		return w.until(next), nil
+	if wait := sent.wait(w.Clock.Now()); wait > 0 {
+		return wait, nil
 	}
 
 	// 3. Act.
-	err := w.patch(ctx, sent.object, sent.wanted)
-	if apierrors.IsNotFound(err) || isFailedPatchTest(err) {
-		return 0, nil // The object was deleted or edited, and that change brings a new status.
-	}
+	stored, err := w.patch(ctx, sent.object, sent.wanted)
 
 	// 4. Record what the API server now has.
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	now := w.Clock.Now()
 	if err != nil {
 		entry.written = nil // A write that failed may have been committed all the same.
-		return 0, err
+		entry.failures.Grow(statusBackoff, now)
+		// If the object was deleted or edited, that change replaces this status. But a refusal can have the same code.
+		if apierrors.IsNotFound(err) || isFailedPatchTest(err) {
+			err = nil
+		}
+		return entry.failures.Left(now), err
 	}
-	entry.written = sent.wanted
-	entry.writtenAt = w.Clock.Now()
-	entry.writtenGeneration = sent.object.GetGeneration()
+	entry.recordWrite(sent, stored, now)
 	if entry.upToDate() {
 		return 0, nil
 	}
 	return requeueNow, nil
+}
+
+// recordWrite takes the copy of the entry from which a write was made, and the answer to it.
+func (e *statusEntry) recordWrite(sent statusEntry, stored storedStatus, now time.Time) {
+	e.written = sent.wanted
+	e.writtenAt = now
+	e.writtenGeneration = sent.object.GetGeneration()
+	e.stored = stored
+	e.overwritten = false
+	e.failures.Reset()
+	if sent.overwritten {
+		e.corrections.GrowOrRestart(correctionBackoff, now)
+	}
 }
 
 // lookUp gives an object's entry, or nil, and a copy of it that can be read without the lock.
@@ -135,11 +169,17 @@ func (w *statusWriter) lookUp(uid types.UID) (entry *statusEntry, copied statusE
 	return entry, copied
 }
 
-func (w *statusWriter) patch(ctx context.Context, object client.Object, status []byte) error {
+func (w *statusWriter) patch(ctx context.Context, object client.Object, status []byte) (storedStatus, error) {
 	patch := fmt.Appendf(nil, statusPatch, object.GetUID(), object.GetGeneration(), status)
-	// The client decodes the response into the object that it is given, and the snapshot's must not change.
-	target := object.DeepCopyObject().(client.Object)
-	return w.Client.Status().Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch))
+	// The client decodes the response into the object that it is given. That must not be the snapshot's, nor
+	// have a status, whose fields would stay where the response leaves them out.
+	target := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
+	target.SetNamespace(object.GetNamespace())
+	target.SetName(object.GetName())
+	ctx, cancel := context.WithTimeout(ctx, guard.RequestTimeout)
+	defer cancel()
+	err := w.Client.Status().Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch))
+	return statusOf(target), err
 }
 
 // isFailedPatchTest reports whether a "test" operation of the patch failed. The API server answers

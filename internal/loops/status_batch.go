@@ -1,6 +1,7 @@
 package loops
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -74,16 +75,31 @@ func submit[S objectStatus](draft *statusDraft, stored, wanted S) {
 	writer.mu.Lock()
 	defer writer.mu.Unlock()
 	entry := writer.entries[uid]
-	if entry == nil {
-		entry = &statusEntry{reporter: draft.batch.reporter, written: encode(stored)}
+	isNew := entry == nil
+	if isNew {
+		entry = &statusEntry{reporter: draft.batch.reporter, object: draft.object, written: encode(stored)}
+		entry.stored.json = entry.written
 		writer.entries[uid] = entry
 	}
-	entry.object = draft.object
-	entry.conditions = draft.Status.Conditions
-	entry.wanted = encode(wanted)
-	if !entry.upToDate() {
-		writer.loopFor(draft.object).wake(string(uid), 0)
+	entry.want(draft, encode(wanted))
+	// A write that came between the reporter's read and now found no entry, so a new one is compared with the cache.
+	if isNew || !entry.upToDate() {
+		writer.loopFor(draft.object.GetNamespace()).wake(string(uid), 0)
 	}
+}
+
+// want replaces the status that the object should have.
+func (e *statusEntry) want(draft *statusDraft, wanted []byte) {
+	if e.object.GetGeneration() != draft.object.GetGeneration() {
+		e.failures.Reset()
+	}
+	// News does not wait behind a correction.
+	if !bytes.Equal(e.wanted, wanted) {
+		e.overwritten = false
+	}
+	e.object = draft.object
+	e.conditions = draft.Status.Conditions
+	e.wanted = wanted
 }
 
 func encode[S objectStatus](status S) []byte {

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/budgets"
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/podplan"
@@ -25,7 +27,7 @@ const (
 	maxEmptyNodes      = 100
 )
 
-func reportNodePolicy(batch *statusBatch, state *nodeplan.PolicyState, stored v1alpha1.NodeRotationPolicyStatus) {
+func reportNodePolicy(batch *statusBatch, state *nodeplan.PolicyState, stored v1alpha1.NodeRotationPolicyStatus, ledgerReady bool) {
 	nodePolicy := state.Policy
 	status := nodePolicyStatus(state, batch.now)
 	draft := batch.newDraft(nodePolicy.Object, stored.Observation, &status.Observation)
@@ -35,6 +37,7 @@ func reportNodePolicy(batch *statusBatch, state *nodeplan.PolicyState, stored v1
 		draft.setReady(nodePolicy.Problems, "Valid", "the policy is being served")
 	}
 	draft.setWaiting(state.Blocked, plan.NodeReasons, len(state.Queue), "nodes")
+	draft.setAwaitingLedger(ledgerReady)
 	if openingsAreTooShort(nodePolicy, batch.now) {
 		draft.Flag(v1alpha1.ConditionWarning, true, string(plan.WindowTooShort),
 			"no coming opening is as long as a rotation needs; lengthen the window, or lower drain.estimate or surge.timeout")
@@ -103,8 +106,8 @@ func describeRisk(atRisk []*nodeplan.Decision) string {
 		"lower this policy's expireAfter, or widen its windows or budget", len(atRisk), first.Node.Name, first.Deadline.Format(time.RFC3339))
 }
 
-// reportCleanupPolicy takes the error of the policy's last removal, or "" if that worked.
-func reportCleanupPolicy(batch *statusBatch, queue *podplan.Queue, stored v1alpha1.PodCleanupStatus, failure string) {
+// reportCleanupPolicy takes the reason why the policy's removals fail, or "" if they work.
+func reportCleanupPolicy(batch *statusBatch, queue *podplan.Queue, stored v1alpha1.PodCleanupStatus, failure string, ledgerReady bool) {
 	status := v1alpha1.PodCleanupStatus{
 		Pods:            int32(len(queue.Pods)),
 		Due:             int32(queue.Due),
@@ -116,8 +119,21 @@ func reportCleanupPolicy(batch *statusBatch, queue *podplan.Queue, stored v1alph
 	draft := batch.newDraft(queue.Policy.Object, stored.Observation, &status.Observation)
 	draft.setReady(queue.Policy.Problems, "Valid", "the policy is being served")
 	draft.setWaiting(queue.Blocked, plan.PodReasons, queue.Due, "pods")
-	draft.Flag(v1alpha1.ConditionWarning, failure != "" && len(queue.Ready) > 0, "RemovalFailed", failure)
+	draft.setAwaitingLedger(ledgerReady)
+	if warnings := queue.Policy.Warnings; failure == "" {
+		draft.Flag(v1alpha1.ConditionWarning, len(warnings) > 0, "ContainerReason", warnings.String())
+	} else {
+		draft.Flag(v1alpha1.ConditionWarning, true, "RemovalFailed", failure)
+	}
 	submit(draft, stored, status)
+}
+
+// setAwaitingLedger marks a policy that has had no status under a ledger. Without the mark, its status would be
+// taken to show that a ledger was lost, which uses up its maxPerWindow.
+func (d *statusDraft) setAwaitingLedger(ledgerReady bool) {
+	neverServed := len(d.previous) == 0 || meta.IsStatusConditionTrue(d.previous, ledger.ConditionAwaitingLedger)
+	d.Flag(ledger.ConditionAwaitingLedger, neverServed && !ledgerReady, string(plan.LedgerNotReady),
+		"the controller has not been able to set up its ledger, so the policy has used none of its budget")
 }
 
 // setWaiting sets the condition Waiting from the main reason why due objects wait. The noun is "nodes" or "pods".

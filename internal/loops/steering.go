@@ -2,6 +2,8 @@ package loops
 
 import (
 	"context"
+	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -9,25 +11,35 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/ebbtide-dev/ebbtide/internal/backoff"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/marks"
 )
 
-const (
-	steeringWorkers = 4
-	// conflictRetry is how soon to read a node again when someone else has changed it first.
-	conflictRetry = 50 * time.Millisecond
-)
+const steeringWorkers = 4
+
+// steeringBackoff spaces out the attempts on one node, whether they fail or someone else undoes them.
+// It starts short, since the usual failure is that someone has just changed something else on the node.
+var steeringBackoff = backoff.Limits{First: 50 * time.Millisecond, Longest: time.Minute}
 
 // steering keeps the taint of drain.steerPods on the nodes that the latest plan names, and on no others.
 type steering struct {
 	*shared
 	loop *Loop
 	plan atomic.Pointer[nodeplan.Plan]
+
+	mu sync.Mutex
+	// delays has the wait before the next attempt at each change that has lately been tried.
+	delays map[taintChange]backoff.Delay
+}
+
+type taintChange struct {
+	node string
+	add  bool
 }
 
 func newSteering(common *shared) *steering {
-	s := &steering{shared: common}
+	s := &steering{shared: common, delays: map[taintChange]backoff.Delay{}}
 	s.loop = &Loop{Name: "steering", Workers: steeringWorkers, initialKeys: s.nodesToChange, reconcile: s.reconcile}
 	return s
 }
@@ -35,6 +47,7 @@ func newSteering(common *shared) *steering {
 // follow replaces the plan.
 func (s *steering) follow(nodePlan *nodeplan.Plan) {
 	s.plan.Store(nodePlan)
+	s.forgetOldAttempts()
 	for _, name := range s.nodesToChange() {
 		s.loop.wake(name, 0)
 	}
@@ -55,14 +68,49 @@ func (s *steering) nodesToChange() (names []string) {
 }
 
 func (s *steering) reconcile(ctx context.Context, name string) (time.Duration, error) {
+	change := taintChange{node: name, add: s.plan.Load().Steer[name]}
+	if wait := s.wait(change); wait > 0 {
+		return wait, nil
+	}
 	var node corev1.Node
-	if err := s.Client.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
-		return 0, client.IgnoreNotFound(err)
+	err := s.Client.Get(ctx, client.ObjectKey{Name: name}, &node)
+	if apierrors.IsNotFound(err) {
+		return 0, nil
 	}
-	wantsTaint := s.plan.Load().Steer[name]
-	err := marks.Steer(ctx, s.Client, &node, wantsTaint)
-	if apierrors.IsConflict(err) {
-		return conflictRetry, nil
+	if err == nil {
+		err = marks.Steer(ctx, s.Client, &node, change.add)
 	}
-	return 0, client.IgnoreNotFound(err)
+	wait := s.noteAttempt(change)
+	switch {
+	case err == nil:
+		return 0, nil
+	case apierrors.IsConflict(err):
+		return wait, nil
+	}
+	return wait, err
+}
+
+func (s *steering) wait(change taintChange) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.delays[change].Left(s.Clock.Now())
+}
+
+// noteAttempt gives the wait before the next attempt at the same change. The opposite change need not wait.
+func (s *steering) noteAttempt(change taintChange) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.Clock.Now()
+	delay := s.delays[change]
+	delay.GrowOrRestart(steeringBackoff, now)
+	s.delays[change] = delay
+	delete(s.delays, taintChange{node: change.node, add: !change.add})
+	return delay.Left(now)
+}
+
+func (s *steering) forgetOldAttempts() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.Clock.Now()
+	maps.DeleteFunc(s.delays, func(_ taintChange, delay backoff.Delay) bool { return delay.IsOld(steeringBackoff, now) })
 }

@@ -26,6 +26,7 @@ func newWindows(common *shared, status *statusWriter) *windows {
 }
 
 func (w *windows) onChange(change snapshot.Change) {
+	w.status.onChange(change)
 	if change.Kind == snapshot.NodeRulesChanged {
 		w.loop.wake(SingleKey, 0)
 	}

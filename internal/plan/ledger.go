@@ -2,10 +2,11 @@ package plan
 
 import "github.com/ebbtide-dev/ebbtide/internal/ledger"
 
-// UnreadyLedger gives a blocker unless the ledger can record what is spent. failure says why it cannot be written, or is "".
+// UnreadyLedger gives a blocker unless the ledger can record what is spent. failure is the
+// sentence that says why it cannot be written, or "".
 func UnreadyLedger(l *ledger.Ledger, failure string) []Blocker {
 	if failure != "" {
-		return Block(LedgerNotReady, "the ledger cannot be written: "+failure, "put that right; the controller keeps trying")
+		return Block(LedgerNotReady, failure, "check the API server, and what may refuse or delay writes to ledgers.internal.ebbtide.dev; the controller keeps trying")
 	}
 	if l.Ready {
 		return nil

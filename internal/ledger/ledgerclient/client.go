@@ -4,6 +4,7 @@ package ledgerclient
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
@@ -16,7 +17,7 @@ import (
 // ErrNotReady means that the ledger is missing or is being rebuilt.
 var ErrNotReady = errors.New("the ledger is not ready")
 
-// maxAttempts is how often Update tries while other writers keep coming between its read and its write.
+// maxAttempts is how often a write is tried while other writers keep coming between its read and itself.
 const maxAttempts = 10
 
 // Client reads and writes the ledger.
@@ -25,6 +26,14 @@ type Client struct {
 	View      snapshot.Reader
 	Clock     clock.PassiveClock
 	Namespace string
+	// OnUpdate, if set, is told the result of each write that Update makes.
+	OnUpdate func(error)
+
+	// lastWritten is the answer to our last write. It is usually the latest ledger, which saves a read.
+	lastWritten atomic.Pointer[ledger.Ledger]
+	// nodeWrites counts the calls of Commit and Update that are under way.
+	nodeWrites atomic.Int32
+	updates    updateQueue
 }
 
 // Get reads the ledger from the API server.
@@ -40,38 +49,72 @@ func (c *Client) Get(ctx context.Context) (*ledger.Ledger, error) {
 	return stored, nil
 }
 
-// Commit writes a ledger that the planner derived from a snapshot. It fails with a conflict if that
-// snapshot's ledger was not the latest, which is what keeps the budget.
-func (c *Client) Commit(ctx context.Context, updated *ledger.Ledger) error {
-	c.prune(updated)
-	return c.API.Update(ctx, updated)
-}
+// IsWritingForNodes reports whether a write for the planner or a rotation is under way. Clean-up lets those go first.
+func (c *Client) IsWritingForNodes() bool { return c.nodeWrites.Load() > 0 }
 
-// Update applies a change to the latest ledger, again if another writer came between. The change
-// reports whether it changed anything.
-func (c *Client) Update(ctx context.Context, change func(*ledger.Ledger) bool) error {
+// Commit writes an edited ledger. It fails with a conflict if anything that concerns nodes has been written since
+// the version that was edited, which is what keeps the budget. What clean-up has written meanwhile is kept.
+func (c *Client) Commit(ctx context.Context, updated *ledger.Ledger) error {
+	c.nodeWrites.Add(1)
+	defer c.nodeWrites.Add(-1)
+	c.prune(updated)
+	if last := c.lastWritten.Load(); last != nil && last.FollowsByCleanupAlone(updated) {
+		updated.Rebase(last)
+	}
 	for attempt := 1; ; attempt++ {
-		latest, err := c.Get(ctx)
-		if err != nil {
-			return err
-		}
-		if changed := change(latest); !changed {
-			return nil
-		}
-		err = c.Commit(ctx, latest)
+		err := c.write(ctx, updated)
 		if !apierrors.IsConflict(err) || attempt == maxAttempts {
 			return err
 		}
+		later := c.findCleanupSince(ctx, updated)
+		if later == nil {
+			return err
+		}
+		updated.Rebase(later)
 	}
 }
 
-// UpdateGrant is Update for one grant. It does nothing if the grant is gone.
-func (c *Client) UpdateGrant(ctx context.Context, rotation string, change func(*ledger.Ledger, *ledger.Grant) bool) error {
-	return c.Update(ctx, func(latest *ledger.Ledger) bool {
-		grant := latest.Grant(rotation)
-		if grant == nil {
-			return false
+// findCleanupSince gives a later version of a ledger that only clean-up has written to, or nil.
+func (c *Client) findCleanupSince(ctx context.Context, earlier *ledger.Ledger) *ledger.Ledger {
+	later := c.lastWritten.Load()
+	if later == nil || later.UID != earlier.UID || later.Generation <= earlier.Generation {
+		// The write that came between is another controller's, or its answer has not reached us yet.
+		var err error
+		if later, err = c.Get(ctx); err != nil {
+			return nil
 		}
-		return change(latest, grant)
-	})
+	}
+	if !later.FollowsByCleanupAlone(earlier) {
+		return nil
+	}
+	return later
+}
+
+func (c *Client) write(ctx context.Context, updated *ledger.Ledger) error {
+	if err := c.API.Update(ctx, updated); err != nil {
+		return err
+	}
+	c.lastWritten.Store(updated.DeepCopy())
+	return nil
+}
+
+// retryOnConflict reads the ledger and calls write with it, until that meets no conflict.
+func (c *Client) retryOnConflict(ctx context.Context, write func(latest *ledger.Ledger) error) (err error) {
+	var triedVersion string
+	for range maxAttempts {
+		latest, readErr := c.Get(ctx)
+		if readErr != nil {
+			return readErr
+		}
+		if err != nil && latest.ResourceVersion == triedVersion {
+			// No one came between, so the conflict was a refusal under that code, and would only be repeated.
+			return err
+		}
+		triedVersion = latest.ResourceVersion
+		err = write(latest)
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+	}
+	return err
 }

@@ -8,20 +8,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
-	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
-// accountRetention is how long the account of a deleted policy is kept, so that recreating it resets nothing.
+// accountRetention is how long the account of a deleted node policy is kept, so that recreating it resets nothing.
 const accountRetention = 7 * 24 * time.Hour
 
-// prune drops the entries that no longer matter. It is part of every write, so it needs no write of its own.
+// prune drops the entries about nodes that no longer matter. It is part of every Commit, so it needs no write of its own.
 func (c *Client) prune(updated *ledger.Ledger) {
 	updated.PruneCredits()
 	now := c.Clock.Now()
 	c.View.Read(func(s *snapshot.Snapshot) {
 		maps.DeleteFunc(updated.Accounts, func(key string, account ledger.Account) bool {
-			return !usedSince(account, now.Add(-accountRetention)) && !policyExists(s.Rules(), key)
+			name, isNodeAccount := strings.CutPrefix(key, ledger.NodeAccount(""))
+			return isNodeAccount && !usedSince(account, now.Add(-accountRetention)) && s.Rules().NodePolicy(name) == nil
 		})
 		pruneSetbacks(updated, s, now)
 	})
@@ -32,17 +32,6 @@ func usedSince(account ledger.Account, since time.Time) bool {
 		return true
 	}
 	return account.LastEnd != nil && account.LastEnd.After(since)
-}
-
-func policyExists(rules *policy.Rules, accountKey string) bool {
-	_, name, _ := strings.Cut(accountKey, ":")
-	switch accountKey {
-	case ledger.NodeAccount(name):
-		return rules.NodePolicy(name) != nil
-	case ledger.PodAccount(name):
-		return rules.CleanupPolicy(name) != nil
-	}
-	return false
 }
 
 // pruneSetbacks forgets the nodes that are gone, once their back-off is over.

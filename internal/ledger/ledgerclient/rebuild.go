@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,7 +40,7 @@ func (c *Client) Ensure(ctx context.Context) error {
 	}
 	stored.Ready = true
 	stored.ControllerNamespace = c.Namespace
-	return c.API.Update(ctx, stored)
+	return c.write(ctx, stored)
 }
 
 func (c *Client) rebuild(ctx context.Context, rebuilt *ledger.Ledger) error {
@@ -68,7 +69,7 @@ func (c *Client) rebuild(ctx context.Context, rebuilt *ledger.Ledger) error {
 }
 
 // listRulesInUse gives the windows, and the policies that may have used budget under an earlier ledger.
-// On a first install there is no rotation and no policy has a status yet, so it gives no policy.
+// On a first install there is no rotation and no policy has been served yet, so it gives no policy.
 func (c *Client) listRulesInUse(ctx context.Context, anyRotation bool) (*policy.Rules, error) {
 	var (
 		windows            v1alpha1.MaintenanceWindowList
@@ -84,7 +85,8 @@ func (c *Client) listRulesInUse(ctx context.Context, anyRotation bool) (*policy.
 
 	var set policy.Set
 	putIfInUse := func(object policy.Object, status v1alpha1.Observation) {
-		if status.ObservedGeneration > 0 || anyRotation {
+		wasServed := status.ObservedGeneration > 0 && !meta.IsStatusConditionTrue(status.Conditions, ledger.ConditionAwaitingLedger)
+		if wasServed || anyRotation {
 			set.Put(object)
 		}
 	}
@@ -105,20 +107,15 @@ func (c *Client) listRulesInUse(ctx context.Context, anyRotation bool) (*policy.
 
 // markSpendUnknown takes every maxPerWindow as used up until the next opening, since the counts were lost.
 func (c *Client) markSpendUnknown(rebuilt *ledger.Ledger, rules *policy.Rules) {
-	mark := func(key string, hours *policy.Hours) {
-		rebuilt.Edit(key, func(account *ledger.Account) {
-			account.Charge(hours.Calendar, c.Clock.Now(), 0)
-			account.Spend.Unknown = true
-		})
-	}
 	for _, p := range rules.NodePolicies {
 		if p.Hours.HasOpenings || p.Limits.PerWindow.IsSet() {
-			mark(ledger.NodeAccount(p.Name), p.Hours)
+			rebuilt.Edit(ledger.NodeAccount(p.Name), func(account *ledger.Account) { account.MarkUnknown(p.Hours.Calendar, c.Clock.Now()) })
 		}
 	}
+	accounts := rebuilt.CleanupAccounts(c.Clock.Now())
 	for _, p := range rules.CleanupPolicies {
 		if p.CountsOpenings() {
-			mark(ledger.PodAccount(p.Name), p.Hours)
+			accounts.MarkUnknown(p)
 		}
 	}
 }

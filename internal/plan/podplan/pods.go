@@ -68,9 +68,11 @@ type planner struct {
 func Decide(s *snapshot.Snapshot, now time.Time) *Plan {
 	p := &planner{SharedChecks: plan.NewSharedChecks(s.Rules(), now), snapshot: s}
 	queues := assignPods(s, p.Rules)
+	accounts := s.Ledger.CleanupAccounts(now)
 	for _, queue := range queues {
 		p.checkPolicy(queue)
 		p.countOpening(queue)
+		p.checkRoomForAccount(queue, accounts)
 		finished, running := sortAndSplit(queue.Pods)
 		p.decideFinished(queue.Policy, finished)
 		p.decideIdle(queue, running)
@@ -99,6 +101,12 @@ func byFinishTime(a, b Decision) int {
 		return cmp.Compare(a.Pod.Name, b.Pod.Name)
 	}
 	return cmp.Compare(a.Pod.Namespace, b.Pod.Namespace)
+}
+
+// HoldReservations adds a reason why no further removal can be reserved, which the planner could not know of.
+func (q *Queue) HoldReservations(blockers []plan.Blocker) {
+	q.Spent = append(q.Spent, blockers...)
+	q.Blocked.Add(blockers, q.Due)
 }
 
 func (q *Queue) sumUp() {

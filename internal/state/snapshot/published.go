@@ -6,11 +6,16 @@ import (
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
-// ReasonRollout is the reason under which the controller publishes that a node's Machine is InRollout.
-const ReasonRollout = "Rollout"
+const (
+	// ReasonRollout is the reason under which the controller publishes that a node's Machine is InRollout.
+	ReasonRollout = "Rollout"
+	// reasonLedgerNotReady is the reason under which it publishes the LedgerFailure.
+	reasonLedgerNotReady = "LedgerNotReady"
+)
 
 // AdoptStatus fills the snapshot with what the controller has published in each policy's status. The
-// command line needs this: it has not watched nodes become empty, and it asks no gate or management cluster.
+// command line needs this: it has not watched nodes become empty, it asks no gate or management cluster, and it
+// does not write the ledger.
 func (s *Snapshot) AdoptStatus(now time.Time) {
 	for _, p := range s.Rules().NodePolicies {
 		status := Latest(s, p.Object).Status
@@ -26,7 +31,7 @@ func (s *Snapshot) AdoptStatus(now time.Time) {
 		for _, group := range status.ShortNodeGroups {
 			s.GroupSizes[NodeGroup{Kind: group.Kind, Name: group.Name}] = group.Wanted
 		}
-		s.adoptRollouts(p.Object, &status, now)
+		s.adoptBlockers(p.Object, &status, now)
 	}
 }
 
@@ -41,14 +46,16 @@ func (s *Snapshot) adoptEmptySince(node, policyName string, since time.Time) {
 	entry.publishedEmptySince[policyName] = since
 }
 
-func (s *Snapshot) adoptRollouts(object *v1alpha1.NodeRotationPolicy, status *v1alpha1.NodeRotationPolicyStatus, now time.Time) {
+func (s *Snapshot) adoptBlockers(object *v1alpha1.NodeRotationPolicy, status *v1alpha1.NodeRotationPolicyStatus, now time.Time) {
 	for _, queued := range status.Queue {
 		for _, blocker := range queued.Blockers {
-			if blocker.Reason != ReasonRollout {
-				continue
+			switch blocker.Reason {
+			case ReasonRollout:
+				question := Ask(TopicMachine, object, queued.Node)
+				s.Answers[question] = Answer{Asked: now, Answered: now, Problem: blocker.Message, Machine: Machine{InRollout: true}}
+			case reasonLedgerNotReady:
+				s.LedgerFailure = blocker.Message
 			}
-			question := Ask(TopicMachine, object, queued.Node)
-			s.Answers[question] = Answer{Asked: now, Answered: now, Problem: blocker.Message, Machine: Machine{InRollout: true}}
 		}
 	}
 }

@@ -9,6 +9,10 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 )
 
+// StatusChanged is a write to a window, policy or pause that left its spec alone. The change's Owner is the
+// object's UID. No decision depends on it.
+const StatusChanged ChangeKind = -1
+
 // ruleVersion is a window, policy or pause as last seen, and when its spec last changed.
 type ruleVersion struct {
 	latest policy.Object
@@ -37,7 +41,8 @@ func (s *Snapshot) putRule(object policy.Object, now time.Time) Change {
 	key := ruleKey(object)
 	if old, ok := s.versions[key]; ok && sameSpec(old.latest, object) {
 		s.versions[key] = ruleVersion{latest: object, edited: old.edited}
-		return Change{}
+		wasWritten := old.latest.GetResourceVersion() != object.GetResourceVersion()
+		return changeIf(wasWritten, Change{Kind: StatusChanged, Namespace: object.GetNamespace(), Owner: object.GetUID()})
 	}
 	if isRule := s.set.Put(object); !isRule {
 		return Change{}

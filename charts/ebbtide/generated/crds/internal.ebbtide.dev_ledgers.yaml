@@ -76,6 +76,13 @@ spec:
                   - began
                   - openingEnd
                   type: object
+                windows:
+                  description: The windows of a clean-up policy when its count began.
+                    They say when the count ends if the policy is deleted.
+                  items:
+                    type: string
+                  type: array
+                  x-kubernetes-list-type: atomic
               type: object
             description: What each policy has used, by kind and name.
             type: object
@@ -87,6 +94,12 @@ spec:
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
             type: string
+          cleanupWrites:
+            description: |-
+              How many writes have changed nothing but the accounts of clean-up policies. With metadata.generation,
+              it shows whether anything that concerns nodes was written between two versions.
+            format: int64
+            type: integer
           controllerNamespace:
             description: The controller's namespace, for the command line to find
               its CronJobs and placeholders.
