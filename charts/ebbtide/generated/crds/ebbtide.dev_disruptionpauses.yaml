@@ -180,6 +180,14 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              outstanding:
+                description: |-
+                  Requests that were sent before the pause and have not been answered, up to 20. The pause is
+                  acknowledged once there are none.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               retiring:
                 description: Nodes whose retirement was already under way and cannot
                   be recalled.

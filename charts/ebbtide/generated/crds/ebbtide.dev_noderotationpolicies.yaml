@@ -227,6 +227,13 @@ spec:
                             nullable: true
                             type: array
                             x-kubernetes-list-type: atomic
+                            x-kubernetes-validations:
+                            - message: has a key that no label can have; write a name
+                                of up to 63 letters, digits, '-', '_' and '.', after
+                                an optional prefix such as example.com/
+                              optionalOldSelf: true
+                              rule: self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                           matchLabels:
                             additionalProperties:
                               description: LabelValue is the value of a label.
@@ -241,6 +248,12 @@ spec:
                             - message: is empty, as when a template has no value for
                                 it; name a label, or leave matchLabels out
                               rule: size(self) > 0
+                            - message: has a key that no label can have; write a name
+                                of up to 63 letters, digits, '-', '_' and '.', after
+                                an optional prefix such as example.com/
+                              optionalOldSelf: true
+                              rule: self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                         type: object
                         x-kubernetes-map-type: atomic
                         x-kubernetes-validations:
@@ -402,6 +415,13 @@ spec:
                         nullable: true
                         type: array
                         x-kubernetes-list-type: atomic
+                        x-kubernetes-validations:
+                        - message: has a key that no label can have; write a name
+                            of up to 63 letters, digits, '-', '_' and '.', after an
+                            optional prefix such as example.com/
+                          optionalOldSelf: true
+                          rule: self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                       matchLabels:
                         additionalProperties:
                           description: LabelValue is the value of a label.
@@ -416,6 +436,12 @@ spec:
                         - message: is empty, as when a template has no value for it;
                             name a label, or leave matchLabels out
                           rule: size(self) > 0
+                        - message: has a key that no label can have; write a name
+                            of up to 63 letters, digits, '-', '_' and '.', after an
+                            optional prefix such as example.com/
+                          optionalOldSelf: true
+                          rule: self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
@@ -467,6 +493,19 @@ spec:
                           maxItems: 16
                           type: array
                           x-kubernetes-list-type: atomic
+                        minUptime:
+                          description: |-
+                            Hold until Alertmanager has run this long, since it loses its alerts when it restarts. Allow for Prometheus'
+                            resend delay plus the longest evaluation interval. Default 2m30s. With 0s the uptime is not asked for.
+                          maxLength: 40
+                          pattern: ^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a duration with a unit (s, m, h, d or
+                              w), such as 0s or 5m
+                            rule: type(self) in [string] && (self.endsWith('s') ||
+                              self.endsWith('m') || self.endsWith('h') || self.endsWith('d')
+                              || self.endsWith('w'))
                         url:
                           description: The server's address.
                           maxLength: 512
@@ -505,8 +544,9 @@ spec:
                       - url
                       type: object
                     secretRef:
-                      description: 'Credentials: the keys token, or username and password,
-                        and ca.crt.'
+                      description: |-
+                        Credentials: the keys token, or username and password, and ca.crt. Each key header.NAME is sent as
+                        the header NAME, such as header.X-Scope-OrgID.
                       properties:
                         name:
                           description: The Secret's name.
@@ -605,6 +645,13 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: has a key that no label can have; write a name of up
+                        to 63 letters, digits, '-', '_' and '.', after an optional
+                        prefix such as example.com/
+                      optionalOldSelf: true
+                      rule: self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                   matchLabels:
                     additionalProperties:
                       description: LabelValue is the value of a label.
@@ -619,6 +666,12 @@ spec:
                     - message: is empty, as when a template has no value for it; name
                         a label, or leave matchLabels out
                       rule: size(self) > 0
+                    - message: has a key that no label can have; write a name of up
+                        to 63 letters, digits, '-', '_' and '.', after an optional
+                        prefix such as example.com/
+                      optionalOldSelf: true
+                      rule: self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-validations:

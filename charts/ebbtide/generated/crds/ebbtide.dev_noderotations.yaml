@@ -430,6 +430,27 @@ spec:
                 description: When the request to retire the node had been made.
                 format: date-time
                 type: string
+              senders:
+                description: The controllers that may have a cordon, an eviction or
+                  a retirement of this rotation on its way.
+                items:
+                  description: |-
+                    Sender is a controller that is making a rotation's requests. It removes its entry once they are answered.
+                    If it dies first, the rotation's slot and the acknowledgement of a pause wait until they can no longer land.
+                  properties:
+                    controller:
+                      description: The controller's process.
+                      type: string
+                    until:
+                      description: The latest time at which its requests can land.
+                      format: date-time
+                      type: string
+                  required:
+                  - controller
+                  - until
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               startedAt:
                 description: When it started.
                 format: date-time

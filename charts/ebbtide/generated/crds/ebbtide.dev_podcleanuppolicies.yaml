@@ -83,6 +83,18 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              containerReasons:
+                description: |-
+                  Reasons for which a container ended, as kubectl shows them: OOMKilled, Error, Completed, Init:Error. Default any.
+                  If reasons is set too, a pod that matches either is covered.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
               dryRun:
                 description: Only report what would be done. Such a policy owns nothing.
                 type: boolean
@@ -187,6 +199,13 @@ spec:
                     nullable: true
                     type: array
                     x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: has a key that no label can have; write a name of up
+                        to 63 letters, digits, '-', '_' and '.', after an optional
+                        prefix such as example.com/
+                      optionalOldSelf: true
+                      rule: self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                   matchLabels:
                     additionalProperties:
                       description: LabelValue is the value of a label.
@@ -201,6 +220,12 @@ spec:
                     - message: is empty, as when a template has no value for it; name
                         a label, or leave matchLabels out
                       rule: size(self) > 0
+                    - message: has a key that no label can have; write a name of up
+                        to 63 letters, digits, '-', '_' and '.', after an optional
+                        prefix such as example.com/
+                      optionalOldSelf: true
+                      rule: self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-validations:
@@ -209,7 +234,7 @@ spec:
                   rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
               reasons:
                 description: Values of the pod's status.reason, such as Evicted. Default
-                  any.
+                  any. OOMKilled and Error go in containerReasons.
                 items:
                   maxLength: 128
                   minLength: 1
