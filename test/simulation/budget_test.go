@@ -95,7 +95,8 @@ func (u *usage) mostNodesSince(since time.Time) (most int) {
 	for _, newcomer := range u.nodes {
 		at := slices.MaxFunc([]time.Time{since, newcomer.joined}, time.Time.Compare)
 		present := func(node *nodeHistory) bool {
-			return !node.joined.After(at) && (node.gone.IsZero() || !node.gone.Before(at))
+			mayBeCached := node.deletionLost && !node.gone.Before(since)
+			return !node.joined.After(at) && (node.gone.IsZero() || !node.gone.Before(at) || mayBeCached)
 		}
 		most = max(most, u.countNodes(present))
 	}

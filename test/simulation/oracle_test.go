@@ -51,6 +51,8 @@ type oracle struct {
 type nodeHistory struct {
 	*corev1.Node
 	joined, gone time.Time
+	// deletionLost is set if a watch has lost its deletion. That cache may then count it beside nodes that came later.
+	deletionLost bool
 	// out is when it went out of service, and is zero while it is in service.
 	out time.Time
 	// touched is when a person last cordoned or uncordoned it, and asked when it last had the rotate annotation.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -97,6 +98,9 @@ func (c *cache) lose(stream *watch, write change) {
 		// The object has come and gone, so the cache is right about it.
 		stream.lost = slices.DeleteFunc(stream.lost, isSameObject)
 		return
+	}
+	if node, isNode := write.object().(*corev1.Node); isNode && write.now == nil {
+		c.owner.oracle.node(node.UID).deletionLost = true
 	}
 	stream.lost = append(stream.lost, write)
 	c.owner.after(repairLimit, func() {
