@@ -113,7 +113,7 @@ func TestStatusStaysTrueWhateverHappensToWrites(t *testing.T) {
 			defer inFlight.Add(-1)
 			cluster.Delay(time.Second)(w, r, next)
 		}})
-		n.add(&fault{act: cluster.Delay(time.Second)})
+		n.slowDown(call{}, time.Second)
 		e.CleanupPolicy("slow", "ttlAfterFinished: 0s, windows: [open], budget: {maxPerWindow: 100}")
 		e.AwaitPods("slow")
 		e.Must(harness.Want(mostInFlight.Load() >= 8, "at most %d deletions were in flight at once", mostInFlight.Load()))

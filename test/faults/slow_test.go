@@ -13,8 +13,8 @@ import (
 )
 
 // slowDown delays every such call. Faults that were added before it come first.
-func (n *network) slowDown(c call, delay time.Duration) *fault {
-	return n.add(&fault{call: c, act: cluster.Delay(delay)})
+func (n *network) slowDown(c call, delay time.Duration) {
+	n.add(&fault{call: c, act: cluster.Delay(delay)})
 }
 
 func TestEveryRequestTakesASecond(t *testing.T) {

@@ -50,8 +50,7 @@ func TestAnInvalidObjectNamesItsFieldAndAffectsNoOther(t *testing.T) {
 		{"NodeRotationPolicy", "age", rotates + `windows: [always], expireAfter: 1.2.3s`, "spec.expireAfter"},
 		{"NodeRotationPolicy", "window", rotates + `windows: [date], expireAfter: 1s`, "spec.windows"},
 		{"PodCleanupPolicy", "slip/ttl", `windows: [always], ttlAfterFinished: ..s`, "spec.ttlAfterFinished"},
-		{"ClusterPodCleanupPolicy", "selector", `windows: [always], ttlAfterFinished: 0s, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: slip}},
-			podSelector: {matchExpressions: [{key: "no spaces", operator: DoesNotExist}]}`, "spec.podSelector"},
+		{"ClusterPodCleanupPolicy", "missing", `windows: [absent], ttlAfterFinished: 0s, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: slip}}`, "spec.windows"},
 	}
 	for _, row := range invalid {
 		name := ebbtideObject(row.kind, row.key)
