@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"net/http"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -11,6 +13,23 @@ func labelIsTakenOff(e *harness.Env) {
 	drain := e.StallDrain("unlabelled")
 	e.Kubectl("label", "node", drain.Node, v1alpha1.LabelRotation+"-")
 	drain.ExpectRollBack("Cancelled")
+}
+
+// leftCordonStays takes the annotation off between the hand-back and the write that records it.
+func (n *network) leftCordonStays(e *harness.Env) {
+	drain := e.StallDrain("left")
+	lastWrite := n.refuse(call{method: http.MethodPut, path: "/noderotations/left-", body: `"phase":"RolledBack"`}, http.StatusServiceUnavailable)
+	e.Kubectl("annotate", "node", drain.Node, v1alpha1.AnnotationKeepCordoned+"=true")
+	e.Pause("left", "left")
+	lastWrite.await(e, 1)
+	e.Kubectl("annotate", "node", drain.Node, v1alpha1.AnnotationKeepCordoned+"-")
+	lastWrite.lift()
+
+	e.ExpectEnd(drain.Node, v1alpha1.PhaseRolledBack, "Paused")
+	drain.ExpectNoFurtherEviction()
+	if node := harness.Get[corev1.Node](e, drain.Node); !node.Spec.Unschedulable || node.Labels[v1alpha1.LabelRotation] != "" {
+		e.T.Errorf("the node has the labels %v, and unschedulable is %t", node.Labels, node.Spec.Unschedulable)
+	}
 }
 
 func marksAreErasedDuringAJob(e *harness.Env) {

@@ -46,6 +46,7 @@ func TestWebhooksThatHangOrRefuse(t *testing.T) {
 		"the writes to a node outlast a hung webhook":             func(e *harness.Env) { rotatesThroughAHungWebhook(e, "node", "", hangFor, "nodes") },
 		"a NodeRotation that is refused backs off, and says why":  refusedRotationBacksOff,
 		"a rotation whose label is taken off undoes its cordon":   labelIsTakenOff,
+		"a cordon that was left on purpose stays":                 n.leftCordonStays,
 		"a retire Job keeps the cordon when the marks are erased": marksAreErasedDuringAJob,
 		"the writes to a NodeRotation outlast a hung webhook": func(e *harness.Env) {
 			rotatesThroughAHungWebhook(e, "record", v1alpha1.GroupVersion.Group, 3*time.Second, "noderotations", "noderotations/status")

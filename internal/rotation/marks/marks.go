@@ -21,6 +21,8 @@ import (
 
 const (
 	fieldManager = "ebbtide"
+	// leftCordonManager is the manager, in managedFields, of a cordon that Ebbtide has left on purpose.
+	leftCordonManager = "ebbtide-left-cordoned"
 	// annotationExcluded says that the label which keeps load balancers off the node is ours.
 	annotationExcluded = "ebbtide.dev/excluded-from-load-balancers"
 )
@@ -139,6 +141,18 @@ func unmark(node *corev1.Node, now time.Time) {
 	delete(node.Labels, v1alpha1.LabelDrained)
 	delete(node.Annotations, annotationExcluded)
 	delete(node.Annotations, snapshot.AnnotationRetiring)
+	disownCordon(node)
+}
+
+// disownCordon gives a cordon that stays to another manager. Otherwise it would look like the cordon of a
+// rotation whose label someone has taken off, and a step that runs again would undo it.
+func disownCordon(node *corev1.Node) {
+	if !CordonedByUs(node) {
+		return
+	}
+	// The API server keeps only one entry for each manager.
+	node.ManagedFields = slices.DeleteFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == leftCordonManager })
+	node.ManagedFields[slices.IndexFunc(node.ManagedFields, managesCordon)].Manager = leftCordonManager
 }
 
 // keepCordoned takes a value that cannot be read as true, since whoever set it meant something by it.
