@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -62,9 +61,9 @@ type Cleaner struct {
 	queues map[string]*queue
 	turns  turns
 	// removing has the pods whose removal is under way, or is done and not yet seen by the cache.
-	removing map[types.UID]*snapshot.Pod
+	removing map[snapshot.PodUID]*snapshot.Pod
 	// failedAt has the pods whose last removal failed, and when.
-	failedAt  map[types.UID]time.Time
+	failedAt  map[snapshot.PodUID]time.Time
 	throttles map[throttleKey]*throttle
 	places    places
 	pending   pendingBatch
@@ -130,8 +129,8 @@ func (c *Cleaner) Follow(result *podplan.Plan) {
 
 // keepRecordsOfDuePods forgets the pods that are gone or no longer due.
 func (c *Cleaner) keepRecordsOfDuePods(result *podplan.Plan) {
-	removing := map[types.UID]*snapshot.Pod{}
-	failedAt := map[types.UID]time.Time{}
+	removing := map[snapshot.PodUID]*snapshot.Pod{}
+	failedAt := map[snapshot.PodUID]time.Time{}
 	for _, planned := range result.Queues {
 		for _, decision := range planned.Ready {
 			pod := decision.Pod

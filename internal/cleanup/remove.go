@@ -78,7 +78,7 @@ func (c *Cleaner) deleteFinishedPod(ctx context.Context, r *removal) error {
 	pod := r.pod.Pod
 	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	return c.sendGuarded(ctx, r, func(ctx context.Context) error {
-		return c.Client.Delete(ctx, object, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.End.ResourceVersion})
+		return c.Client.Delete(ctx, object, client.Preconditions{UID: new(pod.UID.Unpack()), ResourceVersion: &pod.End.ResourceVersion})
 	})
 }
 
@@ -95,7 +95,7 @@ func (c *Cleaner) evictIdlePod(ctx context.Context, r *removal) error {
 		return err
 	}
 	return c.sendGuarded(ctx, r, func(ctx context.Context) error {
-		preconditions := metav1.Preconditions{UID: &pod.UID, ResourceVersion: &live.ResourceVersion}
+		preconditions := metav1.Preconditions{UID: new(pod.UID.Unpack()), ResourceVersion: &live.ResourceVersion}
 		err := drain.Evict(ctx, c.Client, client.ObjectKeyFromObject(live), preconditions)
 		c.Counters.Eviction(drain.Classify(err))
 		return err

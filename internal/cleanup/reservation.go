@@ -84,7 +84,7 @@ func (c *Cleaner) returnChargeIfPodStays(ctx context.Context, r *removal) {
 		return
 	}
 	live, err := c.readPod(ctx, r.pod.Pod)
-	if err != nil || live.UID != r.pod.Pod.UID || live.DeletionTimestamp != nil {
+	if err != nil || live.UID != r.pod.Pod.UID.Unpack() || live.DeletionTimestamp != nil {
 		return
 	}
 	c.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -29,8 +30,9 @@ import (
 const (
 	preflightTimeout = 30 * time.Second
 	shutdownTimeout  = 10 * time.Second
-	// The heap is mostly long-lived records, so collecting more often saves much memory for little CPU.
-	gcPercent = 60
+	// The heap is mostly long-lived records, so collecting more often saves much memory for some CPU.
+	// make bench has a target for each.
+	gcPercent = 18
 )
 
 type runOptions struct {
@@ -80,6 +82,10 @@ func (o *runOptions) run(ctx context.Context, e *env) error {
 
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
+	}
+	if o.profiles == "0" {
+		// No one can ask for a heap profile, so its samples would only take memory.
+		runtime.MemProfileRate = 0
 	}
 	logger := zap.New(zap.UseFlagOptions(&o.logging), zap.WriteTo(e.errOut))
 	log.SetLogger(logger)

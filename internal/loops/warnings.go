@@ -59,7 +59,7 @@ func (w *warnings) fromBlockers(blockers []plan.Blocker) (found []warning) {
 		}
 		switch blocker.Cause {
 		case pod.Unreadable, pod.UnreadableWindow, pod.UnreadableCleanup:
-			object := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+			object := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID.Unpack()}
 			found = append(found, warning{object, blocker.Cause})
 		default:
 			found = append(found, w.namespaceWarning(pod.Namespace))

@@ -89,8 +89,8 @@ func (s *step) deleteRunningHook(ctx context.Context) error {
 
 func (s *step) cacheShowsRunningJob(name string) (running bool) {
 	s.View.Read(func(snap *snapshot.Snapshot) {
-		for _, workload := range snap.Workloads {
-			if workload.Kind == "Job" && workload.Name == name && !workload.Finished {
+		for _, job := range snap.Jobs {
+			if job.Name == name && !job.Finished {
 				running = true
 				return
 			}

@@ -62,7 +62,7 @@ func (s *step) hasReadySiblingElsewhere(ctx context.Context, pod drain.Pod) (boo
 		if err != nil {
 			return false, err
 		}
-		if live.UID == candidate.UID && snapshot.NewPod(&live, s.now).Ready {
+		if live.UID == candidate.UID.Unpack() && snapshot.NewPod(&live, s.now).Ready {
 			return true, nil
 		}
 	}

@@ -153,7 +153,7 @@ func (s *step) hasLeft(snap *snapshot.Snapshot, pod *snapshot.Pod) bool {
 	if pod.Node != spec.NodeName {
 		return false
 	}
-	if drained := s.drainedPod(pod.UID); drained != nil && drained.Left {
+	if drained := s.drainedPod(pod.UID.Unpack()); drained != nil && drained.Left {
 		return true
 	}
 	if s.node != nil {

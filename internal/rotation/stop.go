@@ -69,7 +69,7 @@ func (s *step) rollBackForObstacle(blocker plan.Blocker) *stopError {
 	stop.obstacle = &v1alpha1.Obstacle{
 		Namespace:        blocker.Pod.Namespace,
 		Name:             blocker.Pod.Name,
-		UID:              blocker.Pod.UID,
+		UID:              blocker.Pod.UID.Unpack(),
 		Cause:            condition.Clip(blocker.Cause),
 		Cure:             blocker.Cure,
 		PolicyGeneration: s.policy.Object.Generation,

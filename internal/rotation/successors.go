@@ -42,7 +42,7 @@ func (s *step) matchSuccessors(snap *snapshot.Snapshot, workload types.UID, pods
 			}
 			continue
 		}
-		drained.Successor = successor.UID
+		drained.Successor = successor.UID.Unpack()
 		if !successor.Ready {
 			unreadyNow++
 		}
@@ -56,7 +56,7 @@ func (s *step) successorCandidates(pods []*snapshot.Pod) []*snapshot.Pod {
 	candidates := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool {
 		// Both times are the API server's, so our clock doesn't matter.
 		olderThanRotation := pod.Created.Time().Before(s.rotation.CreationTimestamp.Time)
-		return olderThanRotation || s.drainedPod(pod.UID) != nil
+		return olderThanRotation || s.drainedPod(pod.UID.Unpack()) != nil
 	})
 	slices.SortStableFunc(candidates, func(a, b *snapshot.Pod) int {
 		return cmp.Or(policy.FalseFirst(a.Ready, b.Ready), cmp.Compare(b.Created, a.Created))
@@ -67,8 +67,9 @@ func (s *step) successorCandidates(pods []*snapshot.Pod) []*snapshot.Pod {
 // chooseSuccessor keeps an earlier choice for as long as that pod exists. A StatefulSet's successor has the
 // old pod's name. Any other is chosen only once all pods have been created, since until then it may not exist.
 func (s *step) chooseSuccessor(drained *v1alpha1.DrainedPod, candidates []*snapshot.Pod, allPodsCreated bool) *snapshot.Pod {
+	chosen := snapshot.PackUID(drained.Successor)
 	for _, pod := range candidates {
-		if pod.UID == drained.Successor || pod.Key() == drained.Name {
+		if pod.UID == chosen || pod.Key() == drained.Name {
 			return pod
 		}
 	}
@@ -84,7 +85,8 @@ func (s *step) chooseSuccessor(drained *v1alpha1.DrainedPod, candidates []*snaps
 }
 
 func (s *step) isChosenSuccessor(pod *snapshot.Pod) bool {
-	return slices.ContainsFunc(s.rotation.Status.Pods, func(drained v1alpha1.DrainedPod) bool { return drained.Successor == pod.UID })
+	uid := pod.UID.Unpack()
+	return slices.ContainsFunc(s.rotation.Status.Pods, func(drained v1alpha1.DrainedPod) bool { return drained.Successor == uid })
 }
 
 // findUnschedulableSuccessor gives a new pod of a moved workload for which the scheduler found no node, or nil.

@@ -187,7 +187,7 @@ func (c *cache) deliverAfter(stream *watch, delay time.Duration) {
 		for _, write := range stream.backlog {
 			stream.supersede(write)
 			if write.now == nil {
-				c.notify(stream.kind.Remove(c.snapshot, write.old, time.Now()))
+				c.notify(stream.kind.Remove(c.snapshot, write.old, time.Now())...)
 			} else {
 				c.notify(stream.kind.Put(c.snapshot, write.now, time.Now())...)
 			}

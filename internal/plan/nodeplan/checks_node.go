@@ -72,7 +72,7 @@ func nodeIsBackingOff(p *Planner, c *Candidate) []plan.Blocker {
 }
 
 func mayBeCured(obstacle *v1alpha1.Obstacle, pod *snapshot.Pod, owner *policy.NodePolicy) bool {
-	if pod == nil || pod.UID != obstacle.UID || !pod.Active() {
+	if pod == nil || pod.UID.Unpack() != obstacle.UID || !pod.Active() {
 		return true
 	}
 	return pod.HandOver || owner.Object.Generation != obstacle.PolicyGeneration

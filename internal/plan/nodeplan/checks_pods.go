@@ -13,7 +13,7 @@ import (
 func podCannotLeave(p *Planner, c *Candidate) []plan.Blocker {
 	c.podChecker = p.checkerFor(checkerSettings{c.owner, c.overrides, c.forEmpty}, c.drainRules)
 
-	var blockers []plan.Blocker
+	blockers := p.podBlockers[:0]
 	var teams []string
 	pods, groups := p.snapshot.GroupsOn(c.node.Name)
 	for i, group := range groups {
@@ -47,8 +47,12 @@ func podCannotLeave(p *Planner, c *Candidate) []plan.Blocker {
 	slices.Sort(teams)
 	c.teams = slices.Compact(teams)
 	c.teamKey = strings.Join(c.teams, ",")
+	if len(blockers) == 0 {
+		return nil
+	}
+	p.podBlockers = blockers
 	slices.SortStableFunc(blockers, byPod)
-	return blockers
+	return slices.Clone(blockers)
 }
 
 func byPod(a, b plan.Blocker) int {

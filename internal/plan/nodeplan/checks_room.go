@@ -115,7 +115,7 @@ func podsToPlace(s *snapshot.Snapshot, node *snapshot.Node) []*snapshot.Pod {
 		return cmp.Or(
 			cmp.Compare(b.Placement.Requests[corev1.ResourceCPU], a.Placement.Requests[corev1.ResourceCPU]),
 			cmp.Compare(b.Placement.Requests[corev1.ResourceMemory], a.Placement.Requests[corev1.ResourceMemory]),
-			cmp.Compare(a.UID, b.UID),
+			a.UID.Compare(b.UID),
 		)
 	})
 	return pods

@@ -32,6 +32,8 @@ type Planner struct {
 	policyBlockers map[situation][]plan.Blocker
 	teamBlockers   map[teamSituation][]plan.Blocker
 	checkers       map[checkerSettings]*fleetChecker
+	// podBlockers is where each node's are gathered, so that the plan keeps no spare capacity.
+	podBlockers []plan.Blocker
 	// heldByGate has the situations in which a gate holds every node.
 	heldByGate map[situation]bool
 	// room and pdbUses are nil until a check needs them.

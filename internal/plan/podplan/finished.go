@@ -77,7 +77,7 @@ func podCannotBeRemoved(pod *snapshot.Pod) []plan.Blocker {
 
 // jobIsUnfinished also holds a pod whose Job has not been seen. If that Job is gone, Kubernetes removes the pod itself.
 func (p *planner) jobIsUnfinished(pod *snapshot.Pod) []plan.Blocker {
-	if pod.Owner.Kind != "Job" || p.snapshot.Workloads[pod.Owner.UID].Finished {
+	if pod.Owner.Kind != "Job" || p.snapshot.Jobs[pod.Owner.UID].Finished {
 		return nil
 	}
 	return plan.BlockForPod(plan.JobUnfinished, pod, "its Job "+pod.Owner.Name+" has not finished", "wait for the Job")

@@ -49,7 +49,7 @@ func hasPDB(snap *snapshot.Snapshot, pod Pod) bool {
 
 // CacheShowsOnNode reports whether the cache still has the pod on the node, and neither finished nor terminating.
 func CacheShowsOnNode(snap *snapshot.Snapshot, nodeName string, uid types.UID) bool {
-	return slices.ContainsFunc(snap.PodsOn(nodeName), func(pod *snapshot.Pod) bool { return pod.UID == uid && pod.Active() })
+	return slices.ContainsFunc(snap.PodsOn(nodeName), func(pod *snapshot.Pod) bool { return pod.UID.Unpack() == uid && pod.Active() })
 }
 
 // Target is a node to drain, with its rotation.

@@ -39,32 +39,32 @@ func (k *Kind) compareList(list liveList) {
 		listed[nameOf(object)] = true
 		k.compare(nameOf(object), parseVersion(object.GetResourceVersion()), list.asOf)
 	}
-	for _, name := range k.expectedIn(list) {
-		if !listed[name] {
-			k.compare(name, absent, list.asOf)
+	for _, expected := range k.expectedIn(list) {
+		if !listed[expected.NamespacedName] {
+			k.compare(expected.NamespacedName, absent, list.asOf)
 		}
 	}
 }
 
-// expectedIn gives the names that the list would have if the snapshot were right.
-func (k *Kind) expectedIn(list liveList) (names []types.NamespacedName) {
+// expectedIn gives the objects that the list would have if the snapshot were right.
+func (k *Kind) expectedIn(list liveList) (expected []identity) {
 	switch {
 	case list.node != "":
 		k.tracker.view.Read(func(snap *snapshot.Snapshot) {
 			for _, pod := range snap.PodsOn(list.node) {
-				names = append(names, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+				expected = append(expected, identity{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}})
 			}
 		})
 	case list.covers == nil:
-	case k.isPods:
-		k.tracker.view.Read(func(snap *snapshot.Snapshot) { names = k.cachedNames(snap, list.covers) })
+	case k.identitiesIn != nil:
+		k.tracker.view.Read(func(snap *snapshot.Snapshot) { expected = k.cached(snap, list.covers) })
 	default:
 		// This doesn't wait for the snapshot's lock, which would delay the guard's list of pauses.
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		names = k.cachedNames(nil, list.covers)
+		expected = k.cached(nil, list.covers)
 	}
-	return names
+	return expected
 }
 
 // Cursor is a place in a list that is compared with the snapshot a page at a time. The zero value is the start.

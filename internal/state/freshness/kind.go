@@ -3,6 +3,7 @@ package freshness
 import (
 	"cmp"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,12 +24,14 @@ type Kind struct {
 	tracker *Tracker
 	empty   client.Object
 	isPods  bool
+	// identitiesIn is set for a kind whose records the snapshot can list.
+	identitiesIn func(*snapshot.Snapshot) snapshot.Identities
 
 	// mu may be taken while the snapshot is locked, and never the other way round.
 	mu       sync.Mutex
 	versions map[nameHash]version
-	// identities is what it takes to remove an object that was deleted unseen. For pods it stays empty to
-	// save memory: the snapshot can list them.
+	// identities is what it takes to remove an object that was deleted unseen. To save memory, it stays
+	// empty if there is identitiesIn.
 	identities map[types.NamespacedName]types.UID
 	// listed has what the list in progress has given so far. It is nil if there was nothing in the snapshot before.
 	listed sets.Set[nameHash]
@@ -68,12 +71,13 @@ func parseVersion(resourceVersion string) version {
 func newKind(tracker *Tracker, empty client.Object) *Kind {
 	_, isPods := empty.(*corev1.Pod)
 	return &Kind{
-		Name:       kindName(empty),
-		tracker:    tracker,
-		empty:      empty,
-		isPods:     isPods,
-		versions:   map[nameHash]version{},
-		identities: map[types.NamespacedName]types.UID{},
+		Name:         kindName(empty),
+		tracker:      tracker,
+		empty:        empty,
+		isPods:       isPods,
+		identitiesIn: snapshot.IdentitiesOf(kindName(empty)),
+		versions:     map[nameHash]version{},
+		identities:   map[types.NamespacedName]types.UID{},
 	}
 }
 
@@ -95,12 +99,8 @@ func (k *Kind) Put(snap *snapshot.Snapshot, object client.Object, now time.Time)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	name := client.ObjectKeyFromObject(object)
-	if !k.isPods {
-		// The snapshot keeps workloads by UID, so one that was recreated unseen would stay beside the new one.
-		oldUID := k.identities[name]
-		if _, isWorkload := snap.Workloads[oldUID]; isWorkload && oldUID != object.GetUID() {
-			changes = append(changes, k.removeByName(snap, name, now))
-		}
+	changes = k.removeReplaced(snap, object, now)
+	if k.identitiesIn == nil {
 		k.identities[name] = object.GetUID()
 	}
 	hash := hashOf(name)
@@ -113,24 +113,39 @@ func (k *Kind) Put(snap *snapshot.Snapshot, object client.Object, now time.Time)
 }
 
 // Remove takes an object out of the snapshot.
-func (k *Kind) Remove(snap *snapshot.Snapshot, object client.Object, now time.Time) snapshot.Change {
+func (k *Kind) Remove(snap *snapshot.Snapshot, object client.Object, now time.Time) []snapshot.Change {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	name := client.ObjectKeyFromObject(object)
-	if uid, known := k.identities[name]; known && uid != object.GetUID() {
-		// The object was recreated unseen, so the snapshot has the one before it.
-		return k.removeByName(snap, name, now)
-	}
-	k.forget(name)
-	return snap.Remove(object, now)
+	changes := k.removeReplaced(snap, object, now)
+	k.forget(client.ObjectKeyFromObject(object))
+	return append(changes, snap.Remove(object, now))
 }
 
-func (k *Kind) removeByName(snap *snapshot.Snapshot, name types.NamespacedName, now time.Time) snapshot.Change {
+// removeReplaced is for an object that was deleted and created again unseen. Where the snapshot keeps
+// records by UID, that of the earlier object would stay for good.
+func (k *Kind) removeReplaced(snap *snapshot.Snapshot, object client.Object, now time.Time) (changes []snapshot.Change) {
+	name := client.ObjectKeyFromObject(object)
+	if !snapshot.KeptByUID(k.Name) || k.versions[hashOf(name)] == absent || snap.HasUID(object.GetUID()) {
+		return nil
+	}
+	for _, earlier := range k.cached(snap, func(cached types.NamespacedName) bool { return cached == name }) {
+		changes = append(changes, k.removeUnseen(snap, earlier, now))
+	}
+	return changes
+}
+
+// identity is enough of an object to remove it from the snapshot.
+type identity struct {
+	types.NamespacedName
+	uid types.UID
+}
+
+func (k *Kind) removeUnseen(snap *snapshot.Snapshot, id identity, now time.Time) snapshot.Change {
 	deleted := k.empty.DeepCopyObject().(client.Object)
-	deleted.SetNamespace(name.Namespace)
-	deleted.SetName(name.Name)
-	deleted.SetUID(k.identities[name])
-	k.forget(name)
+	deleted.SetNamespace(id.Namespace)
+	deleted.SetName(id.Name)
+	deleted.SetUID(id.uid)
+	k.forget(id.NamespacedName)
 	return snap.Remove(deleted, now)
 }
 
@@ -162,9 +177,11 @@ func (k *Kind) EndList(snap *snapshot.Snapshot, resourceVersion string, now time
 	}
 	if k.listed != nil {
 		isUnlisted := func(name types.NamespacedName) bool { return !k.listed.Has(hashOf(name)) }
-		for _, name := range k.cachedNames(snap, isUnlisted) {
-			changes = append(changes, k.removeByName(snap, name, now))
+		for _, deleted := range k.cached(snap, isUnlisted) {
+			changes = append(changes, k.removeUnseen(snap, deleted, now))
 		}
+		// Some objects have a version and no record, such as a volume with no claim.
+		maps.DeleteFunc(k.versions, func(hash nameHash, _ version) bool { return !k.listed.Has(hash) })
 	}
 	k.listed = nil
 	k.listedAt = now
@@ -173,24 +190,19 @@ func (k *Kind) EndList(snap *snapshot.Snapshot, resourceVersion string, now time
 	return append(changes, snapshot.Change{Kind: snapshot.OtherChanged})
 }
 
-// cachedNames gives the matching names that the snapshot has, in order. It needs the snapshot only for pods, and mu for the rest.
-func (k *Kind) cachedNames(snap *snapshot.Snapshot, matches func(types.NamespacedName) bool) (names []types.NamespacedName) {
-	for name := range k.identities {
+// cached gives the matching objects that the snapshot has, in order. It needs the snapshot if there is identitiesIn, and otherwise mu.
+func (k *Kind) cached(snap *snapshot.Snapshot, matches func(types.NamespacedName) bool) (found []identity) {
+	all := maps.All(k.identities)
+	if k.identitiesIn != nil {
+		all = k.identitiesIn(snap)
+	}
+	for name, uid := range all {
 		if matches(name) {
-			names = append(names, name)
+			found = append(found, identity{name, uid})
 		}
 	}
-	if k.isPods {
-		for namespace := range snap.Namespaces() {
-			for pod := range namespace.Pods() {
-				if name := (types.NamespacedName{Namespace: namespace.Name, Name: pod.Name}); matches(name) {
-					names = append(names, name)
-				}
-			}
-		}
-	}
-	slices.SortFunc(names, compareNames)
-	return names
+	slices.SortFunc(found, func(a, b identity) int { return compareNames(a.NamespacedName, b.NamespacedName) })
+	return found
 }
 
 // compareNames orders names as the API server lists them, which is by the text NAMESPACE/NAME.

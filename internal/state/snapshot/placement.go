@@ -1,7 +1,11 @@
 package snapshot
 
 import (
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/component-helpers/resource"
 )
 
@@ -29,7 +33,31 @@ type Placement struct {
 
 // Requests gives what the scheduler reserves for a pod.
 func Requests(pod *corev1.Pod) corev1.ResourceList {
-	return resource.PodRequests(pod, resource.PodResourcesOptions{UseStatusResources: true})
+	// Taking the status into account triples the work, and matters only for the few pods that are being resized.
+	return resource.PodRequests(pod, resource.PodResourcesOptions{UseStatusResources: isBeingResized(pod)})
+}
+
+func isBeingResized(pod *corev1.Pod) bool {
+	return resource.IsPodResizeInfeasible(pod) ||
+		statusHasOtherRequests(pod.Spec.Containers, pod.Status.ContainerStatuses) ||
+		statusHasOtherRequests(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
+}
+
+func statusHasOtherRequests(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
+	for i := range statuses {
+		status := &statuses[i]
+		at := slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == status.Name })
+		if at < 0 {
+			continue
+		}
+		differs := func(given corev1.ResourceList) bool {
+			return given != nil && !maps.EqualFunc(given, containers[at].Resources.Requests, apiresource.Quantity.Equal)
+		}
+		if differs(status.AllocatedResources) || status.Resources != nil && differs(status.Resources.Requests) {
+			return true
+		}
+	}
+	return false
 }
 
 // placementSpec trims a pod to what decides where it can run. The marshalled result is the key by which

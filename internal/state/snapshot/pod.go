@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
@@ -33,7 +32,7 @@ func (s Stamp) Time() time.Time { return time.Unix(int64(s), 0).UTC() }
 type Pod struct {
 	*Shape
 	Name, Node string
-	UID        types.UID
+	UID        PodUID
 	// DeletionDeadline is the deletionTimestamp of a terminating pod.
 	Created, Started, DeletionDeadline Stamp
 	// End is nil until the pod has finished.
@@ -85,7 +84,7 @@ func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 	p := &Pod{
 		Name:             pod.Name,
 		Node:             pod.Spec.NodeName,
-		UID:              pod.UID,
+		UID:              PackUID(pod.UID),
 		Created:          stamp(&pod.CreationTimestamp),
 		Started:          stamp(pod.Status.StartTime),
 		Finalizer:        len(pod.Finalizers) > 0,

@@ -96,7 +96,7 @@ func (s *Snapshot) putPod(object *corev1.Pod, now time.Time) Change {
 	old := s.Pod(object.Namespace, object.Name)
 	// A new pod that has taken an old one's name inherits nothing from it.
 	var earlier *Pod
-	if old != nil && old.UID == object.UID {
+	if old != nil && old.UID == PackUID(object.UID) {
 		earlier = old
 	}
 	pod := newPod(&s.shared, object, earlier, now)

@@ -69,7 +69,7 @@ func (s *Snapshot) Put(object policy.Object, now time.Time) Change {
 	case *corev1.ReplicationController:
 		return s.putWorkload(o, newWorkload("ReplicationController", o, o.Spec.Replicas, o.Spec.Template))
 	case *batchv1.Job:
-		return s.putWorkload(o, Workload{Kind: "Job", Name: o.Name, Finished: JobEnd(o) != nil})
+		return s.putJob(o)
 	case *batchv1.CronJob:
 		s.CronJobs[o.Name] = NewCronJob(o)
 	case *corev1.PersistentVolume:
@@ -115,8 +115,11 @@ func (s *Snapshot) Remove(object policy.Object, now time.Time) Change {
 		ns.pdbs.remove(o.Name)
 		s.dropNamespaceIfUnused(ns)
 		return Change{Kind: PDBChanged, Namespace: o.Namespace}
-	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *corev1.ReplicationController, *batchv1.Job:
+	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *corev1.ReplicationController:
 		return s.removeWorkload(o)
+	case *batchv1.Job:
+		delete(s.Jobs, o.UID)
+		return jobChange(o)
 	case *batchv1.CronJob:
 		delete(s.CronJobs, o.Name)
 	case *corev1.PersistentVolume:

@@ -31,6 +31,7 @@ type Snapshot struct {
 	// must be woken, since a change that concerned them may have arrived before their grants did.
 	NewGrants   []string
 	Workloads   map[types.UID]Workload
+	Jobs        map[types.UID]Job
 	Attachments map[string]Attachment
 	NodeClaims  map[string]NodeClaim
 	// GroupSizes has how many nodes each static NodePool and each known MachineSet wants.
@@ -95,6 +96,7 @@ func New(since time.Time) *Snapshot {
 		Rotations:             map[string]*v1alpha1.NodeRotation{},
 		Ledger:                &ledger.Ledger{},
 		Workloads:             map[types.UID]Workload{},
+		Jobs:                  map[types.UID]Job{},
 		Attachments:           map[string]Attachment{},
 		NodeClaims:            map[string]NodeClaim{},
 		GroupSizes:            map[NodeGroup]int32{},

@@ -5,19 +5,16 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
-
-	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
-// Workload is a Deployment, ReplicaSet, StatefulSet, ReplicationController or Job.
+// Workload is a Deployment, ReplicaSet, StatefulSet or ReplicationController.
 type Workload struct {
-	Kind, Name string
+	Kind, Namespace, Name string
 	// Controller is what controls a ReplicaSet or a ReplicationController, such as a Deployment.
 	Controller Owner
 	// NoRestart says why a rollout of a Deployment would stop its only pod before the new one is Ready.
@@ -27,8 +24,6 @@ type Workload struct {
 	hasNodeName bool
 	// RollingOut is set while a Deployment is replacing its pods.
 	RollingOut bool
-	// Finished is for a Job.
-	Finished bool
 }
 
 func newWorkload(kind string, object metav1.Object, replicas *int32, template *corev1.PodTemplateSpec) Workload {
@@ -87,31 +82,10 @@ func NoRestart(deployment *appsv1.Deployment) string {
 	return ""
 }
 
-// JobEnd gives the condition with which a Job has finished, or nil.
-func JobEnd(job *batchv1.Job) *batchv1.JobCondition {
-	for i, condition := range job.Status.Conditions {
-		isEnd := condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed
-		if isEnd && condition.Status == corev1.ConditionTrue {
-			return &job.Status.Conditions[i]
-		}
-	}
-	return nil
-}
-
-// CronJob is the template of a hook or of a retire Job.
-type CronJob struct{ Suspended, RunsOnNode bool }
-
-// NewCronJob makes the record of a CronJob.
-func NewCronJob(cronJob *batchv1.CronJob) CronJob {
-	return CronJob{
-		Suspended:  ptr.Deref(cronJob.Spec.Suspend, false),
-		RunsOnNode: cronJob.Annotations[v1alpha1.AnnotationRunOnNode] == "true",
-	}
-}
-
 func (s *Snapshot) putWorkload(object metav1.Object, workload Workload) Change {
 	uid := object.GetUID()
 	old := s.Workloads[uid]
+	workload.Namespace = s.shared.text(object.GetNamespace())
 	s.Workloads[uid] = workload
 	if workload.hasNodeName {
 		s.templatesWithNodeName[uid] = true
@@ -124,7 +98,7 @@ func (s *Snapshot) putWorkload(object metav1.Object, workload Workload) Change {
 			s.replicaSets[top] = append(s.replicaSets[top], uid)
 		}
 	}
-	return changeIf(old != workload, workloadChange(object, workload))
+	return changeIf(old != workload, Change{Kind: OtherChanged, Owner: object.GetUID()})
 }
 
 func (s *Snapshot) removeWorkload(object metav1.Object) Change {
@@ -132,7 +106,7 @@ func (s *Snapshot) removeWorkload(object metav1.Object) Change {
 	s.removeReplicaSet(workload.Controller.UID, object.GetUID())
 	delete(s.Workloads, object.GetUID())
 	delete(s.templatesWithNodeName, object.GetUID())
-	return workloadChange(object, workload)
+	return Change{Kind: OtherChanged, Owner: object.GetUID()}
 }
 
 func (s *Snapshot) removeReplicaSet(top, replicaSet types.UID) {
@@ -140,13 +114,6 @@ func (s *Snapshot) removeReplicaSet(top, replicaSet types.UID) {
 	if len(s.replicaSets[top]) == 0 {
 		delete(s.replicaSets, top)
 	}
-}
-
-func workloadChange(object metav1.Object, workload Workload) Change {
-	if workload.Kind == "Job" {
-		return Change{Kind: JobChanged, Rotation: object.GetLabels()[v1alpha1.LabelRotation]}
-	}
-	return Change{Kind: OtherChanged, Owner: object.GetUID()}
 }
 
 // TemplateNamesNode reports whether a workload's pod template has a nodeName.
@@ -175,6 +142,10 @@ func (s *Snapshot) TopWorkload(owner Owner) (Workload, bool) {
 func (s *Snapshot) Wanted(top types.UID) (wanted int32, known bool) {
 	if workload, found := s.Workloads[top]; found {
 		return workload.Replicas, true
+	}
+	// A Job wants its work done, and no number of pods.
+	if _, isJob := s.Jobs[top]; isJob {
+		return 0, true
 	}
 	for _, uid := range s.replicaSets[top] {
 		wanted += s.Workloads[uid].Replicas

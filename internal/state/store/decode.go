@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
@@ -71,7 +72,25 @@ type eventNegotiator struct {
 
 func (n eventNegotiator) StreamDecoder(contentType string, params map[string]string) (runtime.Decoder, runtime.Serializer, runtime.Framer, error) {
 	others, events, framer, err := n.ClientNegotiator.StreamDecoder(contentType, params)
+	if contentType == runtime.ContentTypeProtobuf {
+		events = protobufEvents{events}
+	}
 	return eventDecoder{kind: n.kind, objects: n.objects, others: others}, events, framer, err
+}
+
+// protobufEvents decodes a WatchEvent without copying its object, which would be a fifth of all that an event
+// allocates. client-go has the object decoded before it reads the next event into the same buffer.
+type protobufEvents struct{ runtime.Serializer }
+
+func (s protobufEvents) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	const typeField, objectField, rawField = 1, 2, 1
+	event, isEvent := into.(*metav1.WatchEvent)
+	if !isEvent {
+		return s.Serializer.Decode(data, defaults, into)
+	}
+	event.Type = string(bytesField(data, typeField))
+	event.Object.Raw = bytesField(bytesField(data, objectField), rawField)
+	return event, nil, nil
 }
 
 // eventDecoder decodes the object in an event.

@@ -9,8 +9,8 @@ type protoFilter struct {
 	fields fieldFilters
 	// keepOthers keeps the fields that are not listed.
 	keepOthers bool
-	// keepsKey is set for the entries of a map, and says which of them to keep.
-	keepsKey func(key []byte) bool
+	// keepsItem is set for the items of a list or a map, and says which of them to keep.
+	keepsItem func(item []byte) bool
 }
 
 // fieldFilters has the filter for each field, by number.
@@ -28,15 +28,21 @@ func keepOnly(fields fieldFilters) *protoFilter { return &protoFilter{fields: fi
 // keepAll keeps every field, and filters the insides of those that are listed.
 func keepAll(fields fieldFilters) *protoFilter { return &protoFilter{fields: fields, keepOthers: true} }
 
-// keepEntries keeps the entries of a map whose keys pass a test.
+// keepEntries keeps the entries of a map whose keys pass a test. A condition's type counts as its key.
 func keepEntries(keepsKey func([]byte) bool) *protoFilter {
-	return &protoFilter{keepOthers: true, keepsKey: keepsKey}
+	const keyField = 1
+	return keepAll(nil).where(func(entry []byte) bool { return keepsKey(bytesField(entry, keyField)) })
+}
+
+// where gives a filter that also drops the items which fail a test.
+func (f protoFilter) where(keepsItem func([]byte) bool) *protoFilter {
+	f.keepsItem = keepsItem
+	return &f
 }
 
 // drops reports whether a nested message is left out altogether.
 func (f *protoFilter) drops(message []byte) bool {
-	const keyField = 1
-	return f == dropped || f.keepsKey != nil && !f.keepsKey(bytesField(message, keyField))
+	return f == dropped || f.keepsItem != nil && !f.keepsItem(message)
 }
 
 // bytesField gives the content of a string or of a nested message, or nil if the message has none.

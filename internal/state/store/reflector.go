@@ -69,7 +69,7 @@ func (s reflectorStore) Update(object any) error {
 func (s reflectorStore) Delete(object any) error {
 	s.announcePause()
 	s.feed.store.Write(func(snap *snapshot.Snapshot, now time.Time) []snapshot.Change {
-		return []snapshot.Change{s.feed.tracked.Remove(snap, object.(client.Object), now)}
+		return s.feed.tracked.Remove(snap, object.(client.Object), now)
 	})
 	return nil
 }

@@ -67,30 +67,54 @@ var (
 		20: containerFilter, // initContainers
 	})
 	volumeFilter = keepOnly(fieldFilters{
-		1: whole, // name
-		2: volumeSourceFilter,
-	})
+		1:                 whole, // name
+		volumeSourceField: volumeSourceFilter,
+	}).where(hasClaim)
 	volumeSourceFilter = keepOnly(fieldFilters{
-		10: whole,         // persistentVolumeClaim
-		29: keepOnly(nil), // ephemeral, of which only the presence matters
+		claimField:     whole,
+		ephemeralField: keepOnly(nil), // Only its presence matters.
 	})
 	containerFilter = keepOnly(fieldFilters{
-		1:  whole, // name
-		6:  whole, // ports
-		8:  whole, // resources
-		24: whole, // restartPolicy
+		1:  whole,          // name
+		6:  whole,          // ports
+		8:  requestsFilter, // resources
+		24: whole,          // restartPolicy
+	})
+	requestsFilter = keepOnly(fieldFilters{
+		2: whole, // requests
 	})
 	podStatusFilter = keepAll(fieldFilters{
-		8:  containerStatusFilter, // containerStatuses
-		10: containerStatusFilter, // initContainerStatuses
+		2:  keepEntries(isReadCondition), // conditions
+		8:  containerStatusFilter,        // containerStatuses
+		10: containerStatusFilter,        // initContainerStatuses
 	})
 	containerStatusFilter = keepOnly(fieldFilters{
-		1:  whole, // name
-		2:  whole, // state
-		10: whole, // allocatedResources
-		11: whole, // resources
+		1:  whole,          // name
+		2:  whole,          // state
+		10: whole,          // allocatedResources
+		11: requestsFilter, // resources
 	})
 )
+
+// The field numbers of a pod's volume, and of its source.
+const (
+	volumeSourceField = 2
+	claimField        = 10
+	ephemeralField    = 29
+)
+
+func hasClaim(volume []byte) bool {
+	source := bytesField(volume, volumeSourceField)
+	return bytesField(source, claimField) != nil || bytesField(source, ephemeralField) != nil
+}
+
+func isReadCondition(conditionType []byte) bool {
+	switch corev1.PodConditionType(conditionType) {
+	case corev1.PodInitialized, corev1.PodReadyToStartContainers:
+		return false
+	}
+	return true
+}
 
 // readAnnotations has the prefix of every annotation that a snapshot reads.
 var readAnnotations = [][]byte{

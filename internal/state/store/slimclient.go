@@ -71,8 +71,12 @@ func (r *slimReader) newRequest(kind schema.GroupVersionKind, decoder *objectDec
 	if decoder.filter != nil {
 		content.AcceptContentTypes = acceptBuiltIn
 	}
+	httpClient := r.httpClient
+	if options.Watch && kind.Kind == "Pod" {
+		httpClient = withLingering(httpClient)
+	}
 	plural, _ := meta.UnsafeGuessKindToResource(kind)
-	return rest.NewRequestWithClient(r.server, rest.DefaultVersionedAPIPath(root, kind.GroupVersion()), content, r.httpClient).
+	return rest.NewRequestWithClient(r.server, rest.DefaultVersionedAPIPath(root, kind.GroupVersion()), content, httpClient).
 		Verb(http.MethodGet).
 		NamespaceIfScoped(namespace, namespace != "").
 		Resource(plural.Resource).

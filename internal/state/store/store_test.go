@@ -18,6 +18,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -125,12 +126,15 @@ func object[T client.Object](o T, uid string) T {
 func contents(store *Store) (uids []string) {
 	store.Read(func(s *snapshot.Snapshot) {
 		for pod := range s.Namespace("").Pods() {
-			uids = append(uids, string(pod.UID))
+			uids = append(uids, pod.UID.String())
 		}
 		for _, n := range s.Nodes {
 			uids = append(uids, string(n.UID))
 		}
 		for uid := range s.Workloads {
+			uids = append(uids, string(uid))
+		}
+		for uid := range s.Jobs {
 			uids = append(uids, string(uid))
 		}
 		for _, pause := range s.Rules().Pauses {
@@ -142,7 +146,7 @@ func contents(store *Store) (uids []string) {
 }
 
 func TestANewListRemovesWhatWasDeletedUnseen(t *testing.T) {
-	for _, kind := range []client.Object{&corev1.Pod{}, &corev1.Node{}, &appsv1.ReplicaSet{}, &v1alpha1.DisruptionPause{}} {
+	for _, kind := range []client.Object{&corev1.Pod{}, &corev1.Node{}, &appsv1.ReplicaSet{}, &batchv1.Job{}, &v1alpha1.DisruptionPause{}} {
 		t.Run(kindOf(kind), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				objects := func(uids ...string) (all []runtime.Object) {
@@ -178,6 +182,34 @@ func TestANewListRemovesWhatWasDeletedUnseen(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANewListRemovesVolumesAndAttachmentsThatWereDeletedUnseen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		volumeOf := func(name string) []runtime.Object {
+			claimed := corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Name: name}}
+			return []runtime.Object{object(&corev1.PersistentVolume{Spec: claimed}, name), object(&storagev1.VolumeAttachment{}, name)}
+		}
+		s := &server{objects: append(volumeOf("gone"), volumeOf("stays")...)}
+		store, _ := run(t, s)
+		s.change(func() {
+			s.objects = volumeOf("stays")
+			s.expire()
+		})
+
+		pod := &corev1.Pod{}
+		for _, claim := range []string{"gone", "stays"} {
+			source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: source})
+		}
+		store.Read(func(snap *snapshot.Snapshot) {
+			volumes := snap.VolumesOf(snapshot.NewPod(pod, time.Now()).Shape)
+			attachments := slices.Collect(maps.Keys(snap.Attachments))
+			if len(volumes) != 1 || volumes[0].Name != "stays" || !slices.Equal(attachments, []string{"stays"}) {
+				t.Errorf("the snapshot has the volumes %v and the attachments %v", volumes, attachments)
+			}
+		})
+	})
 }
 
 func TestAGapInWatchingPodsRestartsTheEmptyTimers(t *testing.T) {
