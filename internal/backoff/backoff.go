@@ -17,9 +17,13 @@ type Delay struct {
 // Grow begins a wait that is twice as long as the last. It does nothing during a wait, so that requests
 // which were sent together and fail together count as one attempt.
 func (d *Delay) Grow(limits Limits, now time.Time) {
-	if d.Left(now) > 0 {
-		return
+	if d.Left(now) == 0 {
+		d.Double(limits, now)
 	}
+}
+
+// Double is Grow for an attempt that counts even though it was made during a wait.
+func (d *Delay) Double(limits Limits, now time.Time) {
 	d.length = min(max(2*d.length, limits.First), limits.Longest)
 	d.until = now.Add(d.length)
 }
@@ -43,6 +47,9 @@ func (d Delay) Left(now time.Time) time.Duration {
 	}
 	return d.until.Sub(now)
 }
+
+// Length gives the whole length of the last wait, or zero.
+func (d Delay) Length() time.Duration { return d.length }
 
 // HasGrown reports whether there has been a wait since the last Reset.
 func (d Delay) HasGrown() bool { return d.length > 0 }

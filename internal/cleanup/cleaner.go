@@ -3,7 +3,7 @@
 //
 // Each policy has a queue, which holds its pods in groups, by namespace. What the API server's answers have
 // shown of a namespace is in its throttles, which all policies share. turns.go chooses the next pod, remove.go
-// makes the request, and reservation.go writes the ledger.
+// makes the request, and batch.go writes the ledger.
 package cleanup
 
 import (

@@ -8,7 +8,7 @@ type Reason string
 // The reasons.
 const (
 	PolicyInvalid        Reason = "PolicyInvalid"
-	LedgerNotReady       Reason = "LedgerNotReady"
+	LedgerNotReady       Reason = snapshot.ReasonLedgerNotReady
 	StaleCache           Reason = "StaleCache"
 	Paused               Reason = "Paused"
 	WindowClosed         Reason = "WindowClosed"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/backoff"
 )
 
 const (
@@ -23,23 +24,21 @@ type stepMemory struct {
 	// saveTime is how long the last write of its status took.
 	saveTime time.Duration
 
-	// failure is the error of the last step, or nil. The next step comes no sooner than retryDelay after failedAt.
-	failure    error
-	failedAt   time.Time
-	retryDelay time.Duration
+	// failure is the error of the last step, or nil. The next step then waits for retry.
+	failure error
+	retry   backoff.Delay
 
 	steppedAt time.Time
 }
 
 func (m *stepMemory) noteFailure(err error, now time.Time) {
 	m.failure = err
-	m.failedAt = now
-	m.retryDelay = min(max(2*m.retryDelay, minRetryDelay), maxRetryDelay)
+	m.retry.Double(backoff.Limits{First: minRetryDelay, Longest: maxRetryDelay}, now)
 }
 
 func (m *stepMemory) noteSuccess() {
 	m.failure = nil
-	m.retryDelay = 0
+	m.retry.Reset()
 }
 
 // memories has a stepMemory for each rotation, by name.
@@ -61,7 +60,7 @@ func (m *memories) recall(name string, now time.Time) (memory stepMemory, backOf
 	if memory.failure == nil || m.rulesChangedAt.After(memory.steppedAt) {
 		return memory, 0
 	}
-	return memory, max(0, memory.failedAt.Add(memory.retryDelay).Sub(now))
+	return memory, memory.retry.Left(now)
 }
 
 func (m *memories) store(name string, memory stepMemory) {

@@ -104,9 +104,9 @@ func (r *Reconciler) Step(ctx context.Context, name string) (time.Duration, erro
 	case isWait(err):
 		return pollInterval, nil
 	case errors.Is(err, guard.ErrStale) || apierrors.IsConflict(err):
-		return s.memory.retryDelay, nil
+		return s.memory.retry.Length(), nil
 	case err != nil:
-		return s.memory.retryDelay, err
+		return s.memory.retry.Length(), err
 	case s.nextStep.IsZero():
 		return 0, nil
 	}

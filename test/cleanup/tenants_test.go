@@ -50,9 +50,7 @@ func (p *tenantsProxy) onDeletion(namespace string, intercept cluster.Intercepto
 
 // deny answers as the API server does when a webhook refuses under that code.
 func deny(w http.ResponseWriter, code int, text string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": "admission webhook denied the request: %s"}`, code, text)
+	cluster.Refuse(w, code, "admission webhook denied the request: "+text)
 }
 
 func TestTenantsCannotHurtEachOther(t *testing.T) {

@@ -23,9 +23,7 @@ var ledgerUpdates = call{method: http.MethodPut, path: "/ledgers"}
 func (n *network) denyInNewWords(c call, code int) *fault {
 	var count atomic.Int64
 	return n.add(&fault{call: c, act: func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(code)
-		fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": "a webhook denied the request: ticket %d"}`, code, count.Add(1))
+		cluster.Refuse(w, code, fmt.Sprintf("a webhook denied the request: ticket %d", count.Add(1)))
 	}})
 }
 

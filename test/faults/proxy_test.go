@@ -103,10 +103,8 @@ func (n *network) add(f *fault) *fault {
 // refuse answers every such call with the code, and invites the client to try again in a second.
 func (n *network) refuse(c call, code int) *fault {
 	return n.add(&fault{call: c, act: func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Retry-After", "1")
-		w.WriteHeader(code)
-		fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": "the proxy refuses this request"}`, code)
+		cluster.Refuse(w, code, "the proxy refuses this request")
 	}})
 }
 

@@ -71,8 +71,7 @@ func Decide(s *snapshot.Snapshot, now time.Time) *Plan {
 	accounts := s.Ledger.CleanupAccounts(now)
 	for _, queue := range queues {
 		p.checkPolicy(queue)
-		p.countOpening(queue)
-		p.checkRoomForAccount(queue, accounts)
+		p.countOpening(queue, accounts)
 		finished, running := sortAndSplit(queue.Pods)
 		p.decideFinished(queue.Policy, finished)
 		p.decideIdle(queue, running)

@@ -6,8 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
-	"github.com/ebbtide-dev/ebbtide/budgets"
-	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 )
@@ -95,22 +93,4 @@ func policyIsDryRun(_ *planner, cleanupPolicy *policy.CleanupPolicy) []plan.Bloc
 		return nil
 	}
 	return plan.Block(plan.DryRun, "policy "+cleanupPolicy.Name+" is a dry run", "set dryRun: false")
-}
-
-// countOpening works out what is left of maxPerWindow. Its blocker is kept apart from the others, because removals
-// that have already been reserved in the ledger may go on when the ledger has no more to give.
-func (p *planner) countOpening(queue *Queue) {
-	cleanupPolicy := queue.Policy
-	if !cleanupPolicy.CountsOpenings() {
-		queue.Remaining = budgets.Unlimited
-		return
-	}
-	calendar := cleanupPolicy.Hours.Calendar
-	account := p.snapshot.Ledger.Accounts[ledger.PodAccount(cleanupPolicy.Name)]
-	queue.Remaining = max(0, cleanupPolicy.PerWindow-account.Current(calendar, p.Now).Used())
-	if queue.Remaining == 0 {
-		queue.Spent = p.SpentOpening(cleanupPolicy.Name, account, calendar, cleanupPolicy.PerWindow, "removals")
-	} else {
-		p.WakeAt(account.NextReset(calendar, p.Now))
-	}
 }

@@ -79,7 +79,7 @@ func (p *Pod) StartUp() time.Duration { return time.Duration(p.startSeconds) * t
 // NewPod makes the record of a pod that is not in a Snapshot, such as one from a live list.
 func NewPod(pod *corev1.Pod, now time.Time) *Pod { return newPod(&interner{}, pod, nil, now) }
 
-// newPod takes the earlier record of the same pod, or nil.
+// newPod takes the earlier record under the same name, or nil.
 func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 	p := &Pod{
 		Name:             pod.Name,
@@ -90,6 +90,10 @@ func newPod(shared *interner, pod *corev1.Pod, old *Pod, now time.Time) *Pod {
 		Finalizer:        len(pod.Finalizers) > 0,
 		DeletionDeadline: stamp(pod.DeletionTimestamp),
 		Pending:          pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "",
+	}
+	// A new pod that has taken an old one's name inherits nothing from it.
+	if old != nil && old.UID != p.UID {
+		old = nil
 	}
 	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		p.End = newEnd(pod, old, now)

@@ -94,12 +94,7 @@ func LaterVersion(a, b string) string {
 func (s *Snapshot) putPod(object *corev1.Pod, now time.Time) Change {
 	s.PodsVersion = LaterVersion(s.PodsVersion, object.ResourceVersion)
 	old := s.Pod(object.Namespace, object.Name)
-	// A new pod that has taken an old one's name inherits nothing from it.
-	var earlier *Pod
-	if old != nil && old.UID == PackUID(object.UID) {
-		earlier = old
-	}
-	pod := newPod(&s.shared, object, earlier, now)
+	pod := newPod(&s.shared, object, old, now)
 	if old != nil && old.equal(pod) {
 		return Change{}
 	}

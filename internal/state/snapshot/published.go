@@ -9,8 +9,8 @@ import (
 const (
 	// ReasonRollout is the reason under which the controller publishes that a node's Machine is InRollout.
 	ReasonRollout = "Rollout"
-	// reasonLedgerNotReady is the reason under which it publishes the LedgerFailure.
-	reasonLedgerNotReady = "LedgerNotReady"
+	// ReasonLedgerNotReady is the reason under which it publishes the LedgerFailure.
+	ReasonLedgerNotReady = "LedgerNotReady"
 )
 
 // AdoptStatus fills the snapshot with what the controller has published in each policy's status. The
@@ -53,7 +53,7 @@ func (s *Snapshot) adoptBlockers(object *v1alpha1.NodeRotationPolicy, status *v1
 			case ReasonRollout:
 				question := Ask(TopicMachine, object, queued.Node)
 				s.Answers[question] = Answer{Asked: now, Answered: now, Problem: blocker.Message, Machine: Machine{InRollout: true}}
-			case reasonLedgerNotReady:
+			case ReasonLedgerNotReady:
 				s.LedgerFailure = blocker.Message
 			}
 		}

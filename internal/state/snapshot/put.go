@@ -34,6 +34,9 @@ const (
 	JobChanged
 	OtherChanged
 	Answered
+	// StatusChanged is a write to a window, policy or pause that left its spec alone. The change's Owner is the
+	// object's UID. No decision depends on it.
+	StatusChanged
 )
 
 // Change says what a Put or Remove altered, so that only those concerned are woken.

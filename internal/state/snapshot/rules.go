@@ -9,10 +9,6 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 )
 
-// StatusChanged is a write to a window, policy or pause that left its spec alone. The change's Owner is the
-// object's UID. No decision depends on it.
-const StatusChanged ChangeKind = -1
-
 // ruleVersion is a window, policy or pause as last seen, and when its spec last changed.
 type ruleVersion struct {
 	latest policy.Object
