@@ -82,6 +82,12 @@ func (c *Calendar) DenyOnly() *Calendar {
 	return c.memo.denyOnly
 }
 
+// AllowOnly returns a calendar that is open whenever c would be if it had no denies.
+func (c *Calendar) AllowOnly() *Calendar {
+	c.memo.allowOnce.Do(func() { c.memo.allowOnly = &Calendar{allowSets: c.allowSets, allows: c.allows} })
+	return c.memo.allowOnly
+}
+
 // State is a calendar at one moment.
 type State struct {
 	Open bool

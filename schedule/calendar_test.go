@@ -111,7 +111,7 @@ func TestNext(t *testing.T) {
 }
 
 func TestWindowsThatNeverMeetAreSearchedFor400Days(t *testing.T) {
-	holidays := slices.Repeat(between("2027-05-01", "2027-05-01"), maxDeny-1)
+	holidays := slices.Repeat(between("2027-05-01", "2027-05-01"), MaxDeny-1)
 	days := compile(t, Spec{TimeZone: "Europe/Berlin", Allow: every("0 9 * * *", "8h"), Deny: append(holidays, every("0 12 * * *", "1h")...)})
 	nights := compile(t, Spec{TimeZone: "Europe/London", Allow: every("0 22 * * *", "4h")})
 	now := at(t, monday)

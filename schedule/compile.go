@@ -2,9 +2,10 @@
 // in which a maintenance window is open.
 //
 // An interval includes its start and excludes its end. A duration is elapsed
-// time. A start that the clocks skip opens at the first instant after the gap;
-// one that they repeat opens the first time only, unless its schedule runs in
-// every hour of the day.
+// time, but a deny of whole days lasts until the same time on the clock if that
+// is later. A start that the clocks skip opens at the first instant after the
+// gap; one that they repeat opens the first time only, unless its schedule runs
+// in every hour of the day.
 package schedule
 
 import (
@@ -13,9 +14,11 @@ import (
 	"slices"
 )
 
+// MaxDeny is the most deny entries that a window may have.
+const MaxDeny = 128
+
 const (
 	maxAllow       = 32
-	maxDeny        = 128
 	maxStartsInDay = 2880
 )
 
@@ -28,7 +31,13 @@ type Spec struct {
 
 // Entry is either recurring (Schedule and Duration) or dated (Start and End).
 // Start and End are RFC 3339, or a local time or date; a date as End includes that day.
-type Entry struct{ Name, Schedule, Duration, Start, End string }
+type Entry struct {
+	Name, Schedule, Duration, Start, End string
+	// EveryWeeks keeps a Schedule to every so many weeks, counted both ways from the week of
+	// the date WeekOf. Weeks start on Monday. Zero is every week.
+	EveryWeeks int
+	WeekOf     string
+}
 
 // FieldError is a fault in one field of a Spec.
 type FieldError struct {
@@ -50,10 +59,13 @@ func (entry *FieldError) Unwrap() error { return entry.Err }
 func Compile(name string, spec Spec) (*Calendar, error) {
 	c := compiler{window: name}
 	var err error
-	c.zone, err = loadZone(spec.TimeZone)
+	c.zone.loc, err = LoadZone(spec.TimeZone)
 	c.check("timeZone", err)
 	allow := c.compileEntries("allow", spec.Allow, maxAllow)
-	deny := c.compileEntries("deny", spec.Deny, maxDeny)
+	deny := c.compileEntries("deny", spec.Deny, MaxDeny)
+	for _, r := range deny {
+		r.followClockIfWholeDays()
+	}
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
 	}
@@ -85,6 +97,10 @@ func (c *compiler) check(field string, err error) {
 	}
 }
 
+func (c *compiler) warn(field string, warning error) {
+	c.warnings = append(c.warnings, &FieldError{Field: field, Err: warning})
+}
+
 func (c *compiler) compileEntries(field string, entries []Entry, limit int) []*rule {
 	if len(entries) > limit {
 		c.check(field, fmt.Errorf("has %d entries, and the most is %d: split the window", len(entries), limit))
@@ -102,6 +118,8 @@ func (c *compiler) compileEntries(field string, entries []Entry, limit int) []*r
 		switch {
 		case recurs == dated:
 			c.check(path, errors.New("set either schedule and duration, or start and end"))
+		case dated && entry.countsWeeks():
+			c.check(path, errors.New("everyWeeks and weekOf are only for an entry with a schedule"))
 		case recurs:
 			c.compileRecurring(path, entry, r)
 		default:
@@ -126,8 +144,13 @@ func (c *compiler) compileRecurring(path string, entry Entry, r *rule) {
 
 	c.countStarts(path+".schedule", len(line.startsInDay))
 	if line.eitherDay() {
-		warning := fmt.Errorf("%q sets both day of month and day of week, so it starts on days that match either: for the first Monday of a month, write * and mon#1", entry.Schedule)
-		c.warnings = append(c.warnings, &FieldError{Field: path + ".schedule", Err: warning})
+		c.warn(path+".schedule", fmt.Errorf("%q sets both day of month and day of week, so it starts on days that match either: for the first Monday of a month, write * and mon#1", entry.Schedule))
+	}
+	if line.weekdayStep != nil {
+		c.warn(path+".schedule", line.weekdayStep)
+	}
+	if entry.countsWeeks() {
+		c.compileWeeks(path, entry, line)
 	}
 	r.cron = line
 	r.length = length

@@ -10,6 +10,10 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
+func weeks(line string, everyWeeks int, weekOf string) Spec {
+	return Spec{Allow: []Entry{{Schedule: line, Duration: "1h", EveryWeeks: everyWeeks, WeekOf: weekOf}}}
+}
+
 func TestRefusalsNameTheFieldAndTheCause(t *testing.T) {
 	line := func(s string) Spec { return Spec{Allow: every(s, "1h")} }
 	const schedule = "allow[0].schedule"
@@ -35,6 +39,13 @@ func TestRefusalsNameTheFieldAndTheCause(t *testing.T) {
 		{line("0 0 * * monday"), schedule, "sun to sat"},
 		{line("0 0 * * tue#6"), schedule, "1 to 5"},
 		{line("0 0 * * mon,"), schedule, "comma"},
+		{line("0 0 * * mon#last"), schedule, "mon#L"},
+		{weeks("0 9 * * tue", 2, ""), "allow[0].weekOf", "is required"},
+		{weeks("0 9 * * tue", 0, "2027-01-04"), "allow[0].everyWeeks", "from 1 to 52"},
+		{weeks("0 9 * * tue", 53, "2027-01-04"), "allow[0].everyWeeks", "from 1 to 52"},
+		{weeks("0 9 * * tue", 2, "2027-02-30"), "allow[0].weekOf", "not a date"},
+		{weeks("@yearly", 52, "2027-06-01"), "allow[0].everyWeeks", "does not fire"},
+		{Spec{Deny: []Entry{{Start: "2027-01-01", End: "2027-01-02", EveryWeeks: 2, WeekOf: "2027-01-04"}}}, "deny[0]", "only for an entry with a schedule"},
 		{Spec{Allow: every("@daily", "")}, "allow[0].duration", "required"},
 		{Spec{Allow: every("@daily", "0s")}, "allow[0].duration", "above zero"},
 		{Spec{Allow: []Entry{{Name: "empty"}}}, "allow[0]", "either"},
@@ -86,10 +97,40 @@ func TestWarnsOfBothDayFields(t *testing.T) {
 	}
 }
 
+func TestWarnsOfAStepOnAWeekday(t *testing.T) {
+	for line, want := range map[string]string{"0 9 * * tue/2": "means tue,thu,sat: write that, or set everyWeeks", "0 9 * * */3": "means sun,wed,sat"} {
+		if got := compile(t, Spec{Allow: every(line, "1h")}).Warnings(); len(got) != 1 || !strings.Contains(got[0].Error(), want) {
+			t.Errorf("%q: got %v, want a warning that says %q", line, got, want)
+		}
+	}
+	if got := compile(t, Spec{Allow: every("*/2 */2 * */2 */1", "1m")}).Warnings(); len(got) > 0 {
+		t.Errorf("other steps got %v", got)
+	}
+}
+
+// The year 2026 has 53 ISO weeks, so counting by the number of the week would go wrong at its end.
+func TestEveryOtherWeekKeepsItsRhythmAcrossYears(t *testing.T) {
+	for _, weekOf := range []string{"2027-01-04", "2027-01-10", "2031-03-12", "2027-01-04T00:00:00Z"} {
+		var got []string
+		for opening := range compile(t, weeks("0 9 * * tue", 2, weekOf)).Intervals(at(t, "2026-12-01T00:00:00Z"), at(t, "2027-01-20T00:00:00Z")) {
+			got = append(got, opening.Start.Format(time.DateOnly))
+		}
+		if want := []string{"2026-12-08", "2026-12-22", "2027-01-05", "2027-01-19"}; !slices.Equal(got, want) {
+			t.Errorf("weekOf %s: got %v, want %v", weekOf, got, want)
+		}
+	}
+}
+
+func TestAScheduleThatHasRestedForAgesHasNoLastOpening(t *testing.T) {
+	if opening, found := compile(t, weeks("@yearly", 52, "2127-01-01")).Opening(at(t, monday)); found {
+		t.Errorf("got %v", opening)
+	}
+}
+
 func FuzzCron(f *testing.F) {
 	for _, seed := range []string{
 		"0 9 * * mon-thu", "*/7 22-2 L jan-mar 7", "0 0 * 2 tue#5", "5/10 1 */2 * 1,3", "0 0 29 2 *",
-		"@hourly", "@daily", "@weekly", "@monthly", "TZ=UTC", ", * * * *",
+		"@hourly", "@daily", "@weekly", "@monthly", "@yearly", "0 0 * * mon#L", "TZ=UTC", ", * * * *",
 	} {
 		f.Add(seed, uint32(1_800_000_000))
 	}

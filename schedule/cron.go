@@ -14,7 +14,7 @@ import (
 // starBit is how robfig/cron marks a field written as *.
 const starBit = 1 << 63
 
-var descriptors = []string{"@hourly", "@daily", "@weekly", "@monthly"}
+var descriptors = []string{"@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"}
 
 // A cronLine is a parsed schedule. It knows wall-clock readings only, and no zone.
 type cronLine struct {
@@ -26,9 +26,14 @@ type cronLine struct {
 	daysInMonth [13][7]uint32
 
 	lastDay             bool     // L
-	nthWeekdays         [7]uint8 // bit n of [weekday] is weekday#n
+	nthWeekdays         [7]uint8 // bit n of [weekday] is weekday#n, and bit lastOfMonth is weekday#L
 	everyHour, everyDay bool
+	weeks               weekCycle
+	// weekdayStep is the warning for a step in the day of week, or nil.
+	weekdayStep error
 }
+
+const lastOfMonth = 0
 
 func parseCron(s string) (*cronLine, error) {
 	c := &cronLine{}
@@ -152,7 +157,11 @@ func (c *cronLine) tabulateDays() (someDay, everyDay bool) {
 func (c *cronLine) startsOn(date, monthLength, weekday int) bool {
 	nth := (date + 6) / 7 // The 8th to the 14th are each the second of their weekday, and so on.
 	byDate := c.spec.Dom&(1<<date) != 0 || (c.lastDay && date == monthLength)
-	byWeekday := c.spec.Dow&(1<<weekday) != 0 || c.nthWeekdays[weekday]&(1<<nth) != 0
+	places := uint8(1) << nth
+	if date+7 > monthLength {
+		places |= 1 << lastOfMonth
+	}
+	byWeekday := c.spec.Dow&(1<<weekday) != 0 || c.nthWeekdays[weekday]&places != 0
 	if c.eitherDay() {
 		return byDate || byWeekday
 	}
@@ -183,14 +192,24 @@ func (c *cronLine) longestGap() int64 {
 	return gap
 }
 
-// first returns the first start at or after wall. There is one, since parseCron refuses a line that never fires.
+// first returns the first start at or after wall. If the weeks leave none, it returns one beyond the end of time.
 func (c *cronLine) first(wall int64) int64 {
+	for {
+		start := c.firstInAnyWeek(wall)
+		wall = c.weeks.skipTo(start)
+		if wall == start || start > never.Unix()+maxShift {
+			return start
+		}
+	}
+}
+
+// firstInAnyWeek always finds a start, since parseCron refuses a line that never fires.
+func (c *cronLine) firstInAnyWeek(wall int64) int64 {
 	year, month, date := instant(wall).Date()
 	days := clearBitsBelow(c.days(year, month), date)
 	today := uint32(1) << date
 	if days&today != 0 {
-		// Before 1970 wall is negative, and so is its remainder.
-		sinceMidnight := (wall%daySeconds + daySeconds) % daySeconds
+		sinceMidnight := remainder(wall, daySeconds)
 		if i, _ := slices.BinarySearch(c.startsInDay, sinceMidnight); i < len(c.startsInDay) {
 			return wall - sinceMidnight + c.startsInDay[i]
 		}

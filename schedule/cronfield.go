@@ -41,21 +41,18 @@ func (c *cronLine) rewriteField(index int, text string) (string, error) {
 		case item == "l" && index == dayOfMonth:
 			c.lastDay = true
 		case strings.Contains(item, "#") && index == dayOfWeek:
-			name, nth, _ := strings.Cut(item, "#")
-			weekday, err := field.value(name)
-			if err != nil {
+			if err := c.addNthWeekday(item); err != nil {
 				return "", err
 			}
-			if len(nth) != 1 || nth < "1" || nth > "5" {
-				return "", fmt.Errorf("%q: write 1 to 5 after the #, as in tue#2", item)
-			}
-			c.nthWeekdays[weekday%7] |= 1 << (nth[0] - '0')
 		default:
 			values, err := field.expand(item)
 			if err != nil {
 				return "", err
 			}
 			plain = append(plain, values...)
+			if index == dayOfWeek && strings.Contains(item, "/") {
+				c.weekdayStep = weekdayStepWarning(item, values)
+			}
 		}
 	}
 	if len(plain) == 0 {
@@ -63,6 +60,35 @@ func (c *cronLine) rewriteField(index int, text string) (string, error) {
 		return "1", nil
 	}
 	return strings.Join(plain, ","), nil
+}
+
+// addNthWeekday reads an item such as tue#2 or mon#l.
+func (c *cronLine) addNthWeekday(item string) error {
+	name, nth, _ := strings.Cut(item, "#")
+	weekday, err := cronFields[dayOfWeek].value(name)
+	switch {
+	case err != nil:
+		return err
+	case nth == "l":
+		c.nthWeekdays[weekday%7] |= 1 << lastOfMonth
+	case len(nth) == 1 && nth >= "1" && nth <= "5":
+		c.nthWeekdays[weekday%7] |= 1 << (nth[0] - '0')
+	default:
+		return fmt.Errorf("%q: write 1 to 5 or L after the #, as in tue#2 or mon#L", item)
+	}
+	return nil
+}
+
+// weekdayStepWarning is for an item such as tue/2, which people write to mean every other Tuesday.
+func weekdayStepWarning(item string, weekdays []string) error {
+	field := cronFields[dayOfWeek]
+	var names []string
+	for _, number := range weekdays {
+		weekday, _ := field.value(number) // expand has just written it.
+		names = append(names, field.names[weekday])
+	}
+	return fmt.Errorf("%q steps through the days of each week, so it means %s: write that, or set everyWeeks and weekOf to skip weeks",
+		item, strings.Join(names, ","))
 }
 
 // expand lists the values of one item: a value or a range, which may wrap, with an optional step.

@@ -5,7 +5,6 @@ import (
 	"time"
 )
 
-// maxNeeds bounds the answers of Next that a calendar keeps, one for each need.
 const (
 	// maxNeeds bounds the answers of Next that a calendar keeps, one for each need.
 	maxNeeds = 32
@@ -23,8 +22,8 @@ type memo struct {
 	lastState  State
 	stretches  map[time.Duration]stretchAnswer
 
-	denyOnce sync.Once
-	denyOnly *Calendar
+	denyOnce, allowOnce sync.Once
+	denyOnly, allowOnly *Calendar
 }
 
 type stretchAnswer struct {

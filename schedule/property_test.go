@@ -70,14 +70,40 @@ var modelFields = [5][]modelField{
 		oneOf("5-7", weekday, 5, 6, 0), oneOf("Thu-mon/2", weekday, 4, 6, 1),
 		{"sun#1,fri#5", func(w time.Time) bool { return weekday(w) == 0 && w.Day() <= 7 || weekday(w) == 5 && w.Day() > 28 }},
 		{"7#4,wed", func(w time.Time) bool { return weekday(w) == 0 && (w.Day()-1)/7 == 3 || weekday(w) == 3 }},
+		{"sun#L,SAT#l,thu#1", func(w time.Time) bool {
+			isLast := w.AddDate(0, 0, 7).Month() != w.Month()
+			return isLast && (weekday(w) == 0 || weekday(w) == 6) || weekday(w) == 4 && w.Day() <= 7
+		}},
+		oneOf("tue/2", weekday, 2, 4, 6),
 	},
+}
+
+var (
+	anyValue = modelField{"*", anyTime}
+	minute0  = oneOf("0", time.Time.Minute, 0)
+	hour0    = oneOf("0", time.Time.Hour, 0)
+	firstDay = oneOf("1", time.Time.Day, 1)
+)
+
+var modelMacros = []struct {
+	text   string
+	fields [5]modelField
+}{
+	{"@hourly", [5]modelField{minute0, anyValue, anyValue, anyValue, anyValue}},
+	{"@daily", [5]modelField{minute0, hour0, anyValue, anyValue, anyValue}},
+	{"@Midnight", [5]modelField{minute0, hour0, anyValue, anyValue, anyValue}},
+	{"@weekly", [5]modelField{minute0, hour0, anyValue, anyValue, oneOf("0", weekday, 0)}},
+	{"@monthly", [5]modelField{minute0, hour0, firstDay, anyValue, anyValue}},
+	{"@yearly", [5]modelField{minute0, hour0, firstDay, oneOf("1", month, 1), anyValue}},
+	{"@annually", [5]modelField{minute0, hour0, firstDay, oneOf("1", month, 1), anyValue}},
 }
 
 type model struct {
 	rand   *rand.Rand
 	zone   string
 	origin time.Time
-	walls  []time.Time // what the clock shows at each minute
+	// walls has what the clock shows at each minute, and highest the latest that it has shown by then.
+	walls, highest []time.Time
 }
 
 func newModel(t *testing.T, zone, date string, seed uint64) *model {
@@ -86,9 +112,13 @@ func newModel(t *testing.T, zone, date string, seed uint64) *model {
 		t.Fatal(err)
 	}
 	m := &model{rand: rand.New(rand.NewPCG(seed, 1)), zone: zone, origin: at(t, date+"T00:00:00Z").Add(-modelDays / 2 * day)}
+	var highest time.Time
 	for i := range modelMinutes {
 		local := m.time(i).In(loc)
-		m.walls = append(m.walls, time.Date(local.Year(), local.Month(), local.Day(), local.Hour(), local.Minute(), 0, 0, time.UTC))
+		wall := time.Date(local.Year(), local.Month(), local.Day(), local.Hour(), local.Minute(), 0, 0, time.UTC)
+		m.walls = append(m.walls, wall)
+		highest = later(highest, wall)
+		m.highest = append(m.highest, highest)
 	}
 	return m
 }
@@ -101,23 +131,59 @@ func pick[T int | time.Duration | modelField](m *model, from []T) T {
 
 type modelOpening struct{ start, end int }
 
+// reached returns the first minute at which the clock shows wall or later, or else the model's end.
+func (m *model) reached(wall time.Time) int {
+	if i := slices.IndexFunc(m.walls, func(w time.Time) bool { return !w.Before(wall) }); i >= 0 {
+		return i
+	}
+	return modelMinutes
+}
+
 func (m *model) dated() (Entry, []modelOpening) {
 	start := m.walls[modelMinutes/2-1500+m.rand.IntN(3000)].Add(time.Hour)
 	end := start.Add(time.Duration(25*60+m.rand.IntN(1500)) * time.Minute)
-	reached := func(wall time.Time) int {
-		return slices.IndexFunc(m.walls, func(w time.Time) bool { return !w.Before(wall) })
-	}
 	const layout = "2006-01-02T15:04"
-	return Entry{Start: start.Format(layout), End: end.Format(layout)}, []modelOpening{{reached(start), reached(end)}}
+	return Entry{Start: start.Format(layout), End: end.Format(layout)}, []modelOpening{{m.reached(start), m.reached(end)}}
 }
 
-func (m *model) recurring() (Entry, []modelOpening) {
-	var f [5]modelField
+// schedule returns a macro or five fields.
+func (m *model) schedule() (text string, f [5]modelField) {
+	if m.rand.IntN(5) == 0 {
+		macro := modelMacros[m.rand.IntN(len(modelMacros))]
+		return macro.text, macro.fields
+	}
 	for i := range f {
 		f[i] = pick(m, modelFields[i])
 	}
+	return fmt.Sprintf("%s %s %s %s %s", f[0].text, f[1].text, f[2].text, f[3].text, f[4].text), f
+}
+
+// skipWeeks may set an entry's everyWeeks. It returns whether a reading lies in one of the entry's weeks.
+func (m *model) skipWeeks(entry *Entry) func(wall time.Time) bool {
+	if m.rand.IntN(3) != 0 {
+		return anyTime
+	}
+	entry.EveryWeeks = pick(m, []int{1, 2, 2, 3})
+	weekOf := m.origin.AddDate(0, 0, m.rand.IntN(140)-70)
+	entry.WeekOf = weekOf.Format(time.DateOnly)
+	weeks := map[[2]int]bool{}
+	for n := -15; n <= 15; n++ {
+		year, week := weekOf.AddDate(0, 0, 7*n*entry.EveryWeeks).ISOWeek()
+		weeks[[2]int{year, week}] = true
+	}
+	return func(wall time.Time) bool {
+		year, week := wall.ISOWeek()
+		return weeks[[2]int{year, week}]
+	}
+}
+
+func (m *model) recurring() (Entry, []modelOpening) {
+	text, f := m.schedule()
+	length := pick(m, []int{1, 15, 20, 30, 60, 60, 90, 8 * 60, 24 * 60, 24 * 60, 24 * 60, 2 * 24 * 60, 3 * 24 * 60})
+	entry := Entry{Schedule: text, Duration: fmt.Sprintf("%dm", length)}
+	inWeeks := m.skipWeeks(&entry)
 	matches := func(w time.Time) bool {
-		if !f[0].matches(w) || !f[1].matches(w) || !f[3].matches(w) {
+		if !f[0].matches(w) || !f[1].matches(w) || !f[3].matches(w) || !inWeeks(w) {
 			return false
 		}
 		if f[2].text != "*" && f[4].text != "*" {
@@ -125,7 +191,6 @@ func (m *model) recurring() (Entry, []modelOpening) {
 		}
 		return f[2].matches(w) && f[4].matches(w)
 	}
-	length := pick(m, []int{1, 15, 20, 30, 60, 60, 90, 8 * 60, 24 * 60, 24 * 60, 3 * 24 * 60})
 	var openings []modelOpening
 	highest := m.walls[0].Add(-time.Minute)
 	for i, wall := range m.walls {
@@ -138,17 +203,30 @@ func (m *model) recurring() (Entry, []modelOpening) {
 			openings = append(openings, modelOpening{i, i + length})
 		}
 	}
-	line := fmt.Sprintf("%s %s %s %s %s", f[0].text, f[1].text, f[2].text, f[3].text, f[4].text)
-	return Entry{Schedule: line, Duration: fmt.Sprintf("%dm", length)}, openings
+	return entry, openings
 }
 
-func (m *model) entries(n int) (entries []Entry, openings []modelOpening) {
+// byClock makes each opening of whole days last until the clock shows the time of its start again.
+func (m *model) byClock(openings []modelOpening) {
+	for i := range openings {
+		o := &openings[i]
+		length := time.Duration(o.end-o.start) * time.Minute
+		for length%day == 0 && o.end < modelMinutes && m.highest[o.end].Before(m.walls[o.start].Add(length)) {
+			o.end++
+		}
+	}
+}
+
+func (m *model) entries(n int, areDenies bool) (entries []Entry, openings []modelOpening) {
 	for range n {
 		generate := m.recurring
 		if m.rand.IntN(6) == 0 {
 			generate = m.dated
 		}
 		e, o := generate()
+		if areDenies && e.Schedule != "" {
+			m.byClock(o)
+		}
 		entries = append(entries, e)
 		openings = append(openings, o...)
 	}
@@ -184,8 +262,8 @@ func (m *model) trial(t *testing.T) trial {
 	for i := range allows {
 		spec := Spec{TimeZone: m.zone}
 		var denied []modelOpening
-		spec.Allow, allows[i] = m.entries(1)
-		spec.Deny, denied = m.entries(m.rand.IntN(2))
+		spec.Allow, allows[i] = m.entries(1, false)
+		spec.Deny, denied = m.entries(m.rand.IntN(2), true)
 		t.Logf("%+v", spec)
 		calendars = append(calendars, compile(t, spec))
 		denies = append(denies, denied...)
@@ -304,6 +382,33 @@ func TestAgreesWithBruteForceAcrossClockChanges(t *testing.T) {
 					tr.checkNext(t, i, now, need)
 					tr.checkOpening(t, i, now)
 					i = pick(m, []int{i + 1, i + m.rand.IntN(900), i + m.rand.IntN(900), i - 30, min(tr.change(i), i+900)})
+				}
+			})
+		}
+	}
+}
+
+// Random calendars seldom have a deny that ends within a clock change, so this tries little else.
+func TestDeniesOfWholeDaysAgreeWithBruteForce(t *testing.T) {
+	const trialsEach = 12
+	for seed, change := range clockChanges {
+		m := newModel(t, change.zone, change.date, uint64(seed))
+		for n := 0; n < trialsEach; {
+			deny, openings := m.recurring()
+			if length, _ := ParseDuration(deny.Duration); length%day != 0 || len(openings) == 0 {
+				continue
+			}
+			n++
+			t.Run(fmt.Sprintf("%s/%s/%d", change.zone, change.date, n), func(t *testing.T) {
+				t.Logf("%+v", deny)
+				m.byClock(openings)
+				tr := trial{model: m, calendar: compile(t, Spec{TimeZone: m.zone, Deny: []Entry{deny}}).DenyOnly(), denied: covered(openings)}
+				for _, denied := range tr.denied {
+					tr.open = append(tr.open, !denied)
+				}
+				tr.checkIntervals(t)
+				for i := modelLeadIn; i < modelMinutes; i = tr.change(i) {
+					tr.checkAt(t, i-1, tr.time(i).Add(-time.Second))
 				}
 			})
 		}

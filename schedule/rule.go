@@ -2,9 +2,9 @@ package schedule
 
 import "time"
 
-// maxStartGap is longer than any schedule rests: a fifth Tuesday in February can take 40 years.
 const (
-	// maxStartGap is longer than the time between any two starts of a schedule. A fifth Tuesday in February can take 40 years.
+	// maxStartGap is longer than the time between any two starts of a schedule that skips no weeks. A fifth Tuesday
+	// in February can take 40 years.
 	maxStartGap = 41 * yearSeconds
 
 	// lastStart first looks back by firstStride seconds, and then strideFactor times as far each time.
@@ -23,6 +23,35 @@ type rule struct {
 	// seamlessAfter is set if each opening reaches the next while the clocks don't
 	// change. It is the most seconds between two starts.
 	seamlessAfter int64
+	// byClock is set for a deny of whole days. It is the schedule without the starts that the clocks repeat,
+	// since such a start shows the same time as an earlier one, and so would end with it.
+	byClock *cronLine
+}
+
+// followClockIfWholeDays has an opening last until the same time on the clock, where that is later than its
+// length says. Otherwise a deny of one day would leave a hole in a day of 25 hours.
+func (r *rule) followClockIfWholeDays() {
+	if r.cron != nil && r.length%day == 0 {
+		r.byClock = new(*r.cron)
+		r.byClock.everyHour = false
+	}
+}
+
+// coverByClock finds an opening whose length has passed at t, but which the clocks have not ended yet.
+func (r *rule) coverByClock(t time.Time, work *effort) (Interval, bool) {
+	length := int64(r.length / time.Second)
+	at := t.Unix()
+	from := r.zone.resolve(r.zone.highestWall(at) - length + 1)
+	if from > at-length {
+		return Interval{}, false // The clocks have not gone back meanwhile.
+	}
+	*work += cronEffort
+	start := r.zone.firstStart(r.byClock, from)
+	if start > at {
+		return Interval{}, false
+	}
+	end := r.zone.resolve(r.zone.highestWall(start) + length)
+	return Interval{instant(start), earlier(instant(end), never)}, true
 }
 
 func (r *rule) startAfter(at int64, work *effort) int64 {
@@ -77,6 +106,11 @@ func (r *rule) cover(t time.Time, work *effort) Interval {
 	at := t.Unix()
 	start := r.startAfter(t.Add(-r.length).Unix(), work)
 	if start > at {
+		if r.byClock != nil {
+			if covered, active := r.coverByClock(t, work); active {
+				return covered
+			}
+		}
 		return r.opening(start)
 	}
 	if following := r.startAfter(start, work); following <= at {
@@ -103,6 +137,10 @@ func (r *rule) lastOpening(t time.Time) (Interval, bool) {
 		return r.dates, !r.dates.Start.After(t)
 	}
 	var uncounted effort
-	start := r.lastStart(t.Unix()-maxStartGap, t.Unix(), &uncounted)
+	floor := t.Unix() - maxStartGap
+	if r.startAfter(floor, &uncounted) > t.Unix() {
+		return Interval{}, false
+	}
+	start := r.lastStart(floor, t.Unix(), &uncounted)
 	return r.opening(start), true
 }

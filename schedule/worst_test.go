@@ -9,7 +9,7 @@ import (
 func worstSpecs() map[string]Spec {
 	const zone = "America/Santiago"
 	full := func(allow, deny []Entry) Spec {
-		return Spec{zone, slices.Repeat(allow, maxAllow), slices.Repeat(deny, maxDeny)}
+		return Spec{zone, slices.Repeat(allow, maxAllow), slices.Repeat(deny, MaxDeny)}
 	}
 	return map[string]Spec{
 		"every minute for 100 years":  {zone, every("* * * * *", "36525d"), nil},
@@ -20,7 +20,7 @@ func worstSpecs() map[string]Spec {
 		"160 of the rarest schedules": full(every("0-17 3 * feb tue#5", "36525d"), every("0-17 3 * feb tue#5", "36525d")),
 		"far-off dates, all denied": {
 			zone, append(slices.Repeat(between("2090-01-01", "2095-01-01"), maxAllow-1), every("0 0-17 * * *", "10m")...),
-			slices.Repeat(every("0 0-17 * * mon-sun", "7h"), maxDeny-1),
+			slices.Repeat(every("0 0-17 * * mon-sun", "7h"), MaxDeny-1),
 		},
 	}
 }

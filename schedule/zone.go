@@ -24,16 +24,17 @@ var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
 
 type zone struct{ loc *time.Location }
 
-func loadZone(name string) (zone, error) {
+// LoadZone reads a window's time zone. Empty means UTC, which it also returns with an error.
+func LoadZone(name string) (*time.Location, error) {
 	if name == "" {
-		return zone{time.UTC}, nil
+		return time.UTC, nil
 	}
 	if name != "Local" && zoneName.MatchString(name) {
 		if loc, err := time.LoadLocation(name); err == nil {
-			return zone{loc}, nil
+			return loc, nil
 		}
 	}
-	return zone{time.UTC}, fmt.Errorf("%q is not a time zone: write an IANA name such as Europe/Berlin, or UTC", name)
+	return time.UTC, fmt.Errorf("%q is not a time zone: write an IANA name such as Europe/Berlin, or UTC", name)
 }
 
 func instant(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
@@ -79,6 +80,12 @@ func (z zone) resolve(wall int64) int64 {
 		}
 		at = p.end
 	}
+}
+
+// highestWall returns the latest reading that the clocks have shown by that instant.
+func (z zone) highestWall(at int64) int64 {
+	p := z.periodAt(at)
+	return max(at, p.repeatEnd()-1) + p.offset
 }
 
 // firstStart returns the first instant from at on at which line starts in this zone.
