@@ -17,7 +17,7 @@ PACKAGES     = $(patsubst $(MODULE)/%,./%,$(shell go list ./...))
 UNIT         = $(filter-out ./test/%,$(PACKAGES))
 NO_CLUSTER   = $(filter-out $(WITH_CLUSTER),$(filter ./test/%,$(PACKAGES)))
 # These have a few clusters each and mostly wait, so two of them run at once. Any other gets the machine to itself.
-FEW_CLUSTERS := ./test/cleanup ./test/cli ./test/cluster ./test/demo ./test/install ./test/monitoring ./test/validation
+FEW_CLUSTERS := ./test/cleanup ./test/cli ./test/cluster ./test/demo ./test/install ./test/monitoring ./test/triggers ./test/validation
 
 .PHONY: help tools build generate check-generated quick test lint demo vuln dist bench soak fuzz
 
@@ -70,7 +70,7 @@ dist: ## Write the release files to dist/; takes VERSION, PLATFORMS, IMAGE and B
 	go run ./hack/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -image '$(IMAGE)' -base-url '$(BASE_URL)'
 
 bench: ## Measure cost against baselines; SCALE=full has 5,000 nodes
-	@$(GET) $(CLUSTER)
+	@$(GET) $(CLUSTER) karpenter karpenter-crds
 	go run ./test/bench -scale $(SCALE)
 
 soak: ## Run the simulation with 10,000 seeds

@@ -78,11 +78,33 @@ type DisruptionPauseStatus struct {
 	// +listType=atomic
 	Retiring []string `json:"retiring,omitempty"`
 
-	// Requests that were sent before the pause and have not been answered, up to 20. The pause is
-	// acknowledged once there are none.
+	// Requests that were sent before the pause and have not been answered, up to 20, and the marks of
+	// holdAutoscalers that are not on yet. The pause is acknowledged once there are none.
 	// +optional
 	// +listType=atomic
 	Outstanding []string `json:"outstanding,omitempty"`
+
+	// How many nodes still lack the marks of holdAutoscalers, until the pause is acknowledged.
+	// +optional
+	NodesToHold int32 `json:"nodesToHold,omitempty"`
+
+	// What else can take nodes while the pause is in force.
+	// +optional
+	// +listType=atomic
+	CanStillDisrupt []Disruptor `json:"canStillDisrupt,omitempty"`
+}
+
+// Disruptor is another system that a pause doesn't stop.
+type Disruptor struct {
+	// Karpenter, ClusterAutoscaler or ClusterAPI.
+	Name string `json:"name"`
+
+	// What it can still do.
+	Message string `json:"message"`
+
+	// What would stop it. Absent if nothing does.
+	// +optional
+	Cure string `json:"cure,omitempty"`
 }
 
 // DisruptionPauseList is a list of DisruptionPauses.

@@ -54,23 +54,38 @@ type MaintenanceWindowSpec struct {
 
 // WindowEntry is a recurring or a dated interval. It includes its start and excludes its end.
 // +kubebuilder:validation:XValidation:rule="has(self.schedule) ? has(self.duration) && !has(self.start) && !has(self.end) : has(self.start) && has(self.end) && !has(self.duration)",message="needs either schedule and duration, or start and end"
+// +kubebuilder:validation:XValidation:rule="!has(self.everyWeeks) || has(self.weekOf)",message="everyWeeks and weekOf go together: add weekOf, a date in one of the weeks"
+// +kubebuilder:validation:XValidation:rule="!has(self.weekOf) || has(self.everyWeeks)",message="everyWeeks and weekOf go together: add everyWeeks, such as 2 for every other week"
+// +kubebuilder:validation:XValidation:rule="!has(self.everyWeeks) || has(self.schedule)",message="everyWeeks is only for an entry with a schedule"
 type WindowEntry struct {
 	// A name for messages, such as year-end.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name,omitempty"`
 
-	// When each interval starts: five cron fields, or @hourly, @daily, @weekly or @monthly.
+	// When each interval starts: five cron fields, or @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:XValidation:rule="!self.contains('TZ=')",message="must not have a TZ= or CRON_TZ= prefix; set spec.timeZone"
 	// +kubebuilder:validation:XValidation:rule="!self.contains('@every')",message="@every has no fixed start; write five cron fields, such as 0 */2 * * *"
-	// +kubebuilder:validation:XValidation:rule="self.contains('TZ=') || self.contains('@every') || self.matches(r'^\\s*((?i)@(hourly|daily|weekly|monthly)|\\S+(\\s+\\S+){4})\\s*$')",message="must be five fields (minute, hour, day of month, month, day of week), or @hourly, @daily, @weekly or @monthly"
+	// +kubebuilder:validation:XValidation:rule="self.contains('TZ=') || self.contains('@every') || self.matches(r'^\\s*((?i)@(hourly|daily|weekly|monthly)|\\S+(\\s+\\S+){4})\\s*$') || self.trim().lowerAscii() in ['@midnight', '@yearly', '@annually']",message="must be five fields (minute, hour, day of month, month, day of week), or @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually"
 	Schedule string `json:"schedule,omitempty"`
 
-	// How long each interval lasts, in elapsed time.
+	// How long each interval lasts, in elapsed time. A deny of whole days lasts until the same time on the clock, if that is later.
 	// +optional
 	Duration WindowDuration `json:"duration,omitempty"`
+
+	// Keep the schedule to one week in this many, such as 2 for every other week. Default every week.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=52
+	EveryWeeks int32 `json:"everyWeeks,omitempty"`
+
+	// A date in one of the weeks of everyWeeks. Weeks start on Monday, in timeZone.
+	// +optional
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}(T00:00:00Z)?$') && timestamp(self.substring(0, 10) + 'T00:00:00Z').getFullYear() > 0",message="must be a date, such as 2027-01-04"
+	WeekOf string `json:"weekOf,omitempty"`
 
 	// The start of a dated interval: an RFC 3339 time, or a local time or date in timeZone.
 	// +optional

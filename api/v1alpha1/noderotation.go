@@ -36,11 +36,13 @@ type Trigger string
 
 // The triggers, most urgent first.
 const (
-	TriggerHardExpired   Trigger = "HardExpired"
-	TriggerManual        Trigger = "Manual"
-	TriggerCreatedBefore Trigger = "CreatedBefore"
-	TriggerExpired       Trigger = "Expired"
-	TriggerEmpty         Trigger = "Empty"
+	TriggerHardExpired     Trigger = "HardExpired"
+	TriggerManual          Trigger = "Manual"
+	TriggerHardExpiryAhead Trigger = "HardExpiryAhead"
+	TriggerSignal          Trigger = "Signal"
+	TriggerCreatedBefore   Trigger = "CreatedBefore"
+	TriggerExpired         Trigger = "Expired"
+	TriggerEmpty           Trigger = "Empty"
 )
 
 // NodeRotationSpec identifies a rotation.
@@ -57,7 +59,7 @@ type NodeRotationSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	Policy string `json:"policy"`
 
-	// Why the node was due: HardExpired, Manual, CreatedBefore, Expired or Empty.
+	// Why the node was due: HardExpired, Manual, HardExpiryAhead, Signal, CreatedBefore, Expired or Empty.
 	Trigger Trigger `json:"trigger"`
 }
 
@@ -105,6 +107,20 @@ type NodeRotationStatus struct {
 	// Why it is stopping, in words. While undoing its marks fails, message has the error too.
 	// +optional
 	StoppingMessage string `json:"stoppingMessage,omitempty"`
+
+	// The entries of dueWhen for which the node was due at its cordon.
+	// +optional
+	// +listType=atomic
+	Signals []string `json:"signals,omitempty"`
+
+	// The reason that a person gave when asking for the rotation.
+	// +optional
+	RotateReason string `json:"rotateReason,omitempty"`
+
+	// The protections that were set aside for it, by hardExpiry or by rotate --now.
+	// +optional
+	// +listType=atomic
+	Forced []Override `json:"forced,omitempty"`
 
 	// When it started.
 	// +optional
@@ -223,6 +239,10 @@ type DrainedPod struct {
 	// Whether its Deployment has been restarted.
 	// +optional
 	Restarted bool `json:"restarted,omitempty"`
+
+	// Whether its successor is to be Ready first, so that its ReplicaSet may have let it go.
+	// +optional
+	StartsFirst bool `json:"startsFirst,omitempty"`
 
 	// Whether it has left the node or is terminating, for whatever cause.
 	// +optional

@@ -38,6 +38,10 @@ type NodeRotationPolicy struct {
 // +kubebuilder:validation:XValidation:rule="!((has(self.expireAfter) && self.expireAfter != 'Never') || has(self.createdBefore) || has(self.empty) || has(self.hardExpiry)) || has(self.retire)",message="retire.method is required on a policy that rotates nodes"
 // +kubebuilder:validation:XValidation:rule="!has(self.budget) || !has(self.budget.maxPerWindow) || (has(self.windows) && self.windows.exists(w, w != 'always'))",message="budget.maxPerWindow needs a real window in windows, to count by"
 // +kubebuilder:validation:XValidation:rule="!has(self.empty) || !has(self.retire) || self.retire.method != 'ClusterAPI'",message="empty cannot be used with ClusterAPI, which would replace the Machine"
+// +kubebuilder:validation:XValidation:rule="!has(self.dueWhen) || (has(self.windows) && size(self.windows) > 0)",message="windows is required on a policy with dueWhen; write [always] for no restriction"
+// +kubebuilder:validation:XValidation:rule="!has(self.dueWhen) || has(self.retire)",message="retire.method is required on a policy with dueWhen"
+// +kubebuilder:validation:XValidation:rule="!has(self.hardExpiry) || has(self.hardExpiry.after) || (has(self.dueWhen) && self.dueWhen.exists(e, has(e.within)))",message="hardExpiry needs a deadline: set hardExpiry.after, or within on an entry of dueWhen"
+// +kubebuilder:validation:XValidation:rule="!has(self.dueWhen) || !self.dueWhen.exists(e, has(e.within)) || (has(self.hardExpiry) && has(self.hardExpiry.overrides) && size(self.hardExpiry.overrides) > 0)",message="within on an entry of dueWhen needs hardExpiry.overrides, which say what is set aside from then"
 type NodeRotationPolicySpec struct {
 	// The nodes that this policy covers. Never empty. Control-plane nodes are always left out.
 	// +optional
@@ -72,13 +76,29 @@ type NodeRotationPolicySpec struct {
 	// +optional
 	CreatedBefore Time `json:"createdBefore,omitempty"`
 
+	// Signals that make a node due, such as a new image or a kernel that needs a patch. Any one is enough.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=8
+	DueWhen []Signal `json:"dueWhen,omitempty"`
+
 	// Remove nodes that run no work.
 	// +optional
 	Empty *Empty `json:"empty,omitempty"`
 
-	// An age past which listed protections are set aside.
+	// A deadline past which listed protections are set aside.
 	// +optional
 	HardExpiry *HardExpiry `json:"hardExpiry,omitempty"`
+
+	// When to keep Karpenter's drift and consolidation, and the cluster autoscaler's scale-down, off the matching nodes.
+	// Paused: while a pause covers them. Denied: while a deny is active. Closed: while no allow is. Only Paused
+	// holds empty nodes. Default never.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=3
+	HoldAutoscalers []HoldReason `json:"holdAutoscalers,omitempty"`
 
 	// Limits on rotation. They bind every matching node, whichever policy owns it.
 	// +optional
@@ -137,9 +157,16 @@ const (
 )
 
 // HardExpiry is a deadline for a node. A deny, a pause, the gates and the budget always hold.
+// +kubebuilder:validation:XValidation:rule="!has(self.ahead) || !self.ahead || has(self.after)",message="ahead needs after, the age to stay ahead of"
 type HardExpiry struct {
-	// The age from which the overrides apply. The node is due from then at the latest.
-	After Duration `json:"after"`
+	// The age from which the overrides apply. The node is due from then at the latest. It may be left out if an
+	// entry of dueWhen has within.
+	// +optional
+	After Duration `json:"after,omitempty"`
+
+	// Make each node due early enough to go in a window before it reaches that age, given the freezes and the budget.
+	// +optional
+	Ahead bool `json:"ahead,omitempty"`
 
 	// What is set aside. Windows: the need for an allow. DoNotDisrupt: the annotations, jobPods, barePods,
 	// lastReplica and singleReplica: Block. PodDisruptionBudgets: held pods are deleted once drain.timeout has passed.
@@ -148,6 +175,17 @@ type HardExpiry struct {
 	// +kubebuilder:validation:MaxItems=3
 	Overrides []Override `json:"overrides,omitempty"`
 }
+
+// HoldReason is a state in which autoscalers are kept off a policy's nodes.
+// +kubebuilder:validation:Enum=Paused;Denied;Closed
+type HoldReason string
+
+// The reasons for a hold.
+const (
+	HoldWhilePaused HoldReason = "Paused"
+	HoldWhileDenied HoldReason = "Denied"
+	HoldWhileClosed HoldReason = "Closed"
+)
 
 // NodeBudget limits rotation. Percentages are of the matching nodes that have joined, rounded up. 0 means none.
 type NodeBudget struct {

@@ -40,6 +40,15 @@ type NodeRotationPolicyStatus struct {
 	// +listType=atomic
 	Queue []QueuedNode `json:"queue,omitempty"`
 
+	// The progress of each entry of dueWhen.
+	// +optional
+	// +listType=atomic
+	DueWhen []SignalProgress `json:"dueWhen,omitempty"`
+
+	// How many matching nodes bear the marks of holdAutoscalers.
+	// +optional
+	HeldNodes int32 `json:"heldNodes,omitempty"`
+
 	// Up to 100 empty nodes, with the start of their timers.
 	// +optional
 	// +listType=atomic

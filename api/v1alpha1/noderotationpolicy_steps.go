@@ -108,6 +108,11 @@ type Drain struct {
 	// +optional
 	HandOver *HandOver `json:"handOver,omitempty"`
 
+	// Have each Deployment's new pod Ready on another node before the old one is evicted. Where that can be done, it
+	// takes the place of surge and of singleReplica. It implies steerPods, and needs the chart's feature startFirst.
+	// +optional
+	StartFirst bool `json:"startFirst,omitempty"`
+
 	// While the window is open, taint due nodes PreferNoSchedule, so that moved pods move once.
 	// +optional
 	SteerPods bool `json:"steerPods,omitempty"`
@@ -197,8 +202,8 @@ type Recovery struct {
 	// +optional
 	RequireNode *bool `json:"requireNode,omitempty"`
 
-	// After this many rotations in a row have failed, or have evicted pods for nothing, the policy's nodes
-	// are paused. Default 3.
+	// After this many rotations in a row have failed, have evicted pods for nothing, or have waited in vain for
+	// successors, the policy's nodes are paused. Default 3.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000

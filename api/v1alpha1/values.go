@@ -32,7 +32,7 @@ const Never Lifetime = "Never"
 
 // The API server estimates the cost of each CEL rule, and refuses a CRD whose rules cost too much. Inside
 // a list, a regular expression on an int-or-string does, and on Kubernetes 1.29 so does == on its type.
-// So WindowDuration and GateDuration check their form with a pattern, and their type with the operator in.
+// So the next three types check their form with a pattern, and their type with the operator in.
 
 // WindowDuration is a Duration in a window's entry.
 // +kubebuilder:validation:XIntOrString
@@ -52,6 +52,14 @@ type WindowDuration string
 // +kubebuilder:validation:XValidation:rule="type(self) in [string] && (self.endsWith('s') || self.endsWith('m') || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))",message="must be a duration with a unit (s, m, h, d or w), such as 0s or 5m"
 type GateDuration string
 
+// SignalDuration is a Duration in an entry of dueWhen.
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Pattern=`^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$`
+// +kubebuilder:validation:XValidation:rule="type(self) in [string] && (self.endsWith('s') || self.endsWith('m') || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))",message="must be a duration with a unit (s, m, h, d or w), such as 12h or 2d"
+type SignalDuration string
+
 // Time is an RFC 3339 time, such as 2027-01-05T18:00:00Z.
 // +kubebuilder:validation:MaxLength=40
 // +kubebuilder:validation:XValidation:rule="self.matches('^[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')",message="must be an RFC 3339 time with a zone, such as 2027-01-05T18:00:00Z"
@@ -68,6 +76,9 @@ func (d *WindowDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b,
 
 // UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
 func (d *GateDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
+
+// UnmarshalJSON keeps a bare number as text, for the parser to refuse with advice.
+func (d *SignalDuration) UnmarshalJSON(b []byte) error { return unmarshalText(b, (*string)(d)) }
 
 // unmarshalText reads a JSON string, or takes a JSON number as it is written.
 func unmarshalText(data []byte, into *string) error {

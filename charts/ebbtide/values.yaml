@@ -23,6 +23,8 @@ features:
   jobs: false
   # surge: run placeholder pods in the release's namespace, under a PriorityClass that the chart creates.
   surge: false
+  # drain.startFirst: patch pods, which an admission policy narrows from Kubernetes 1.30; read Services and NetworkPolicies.
+  startFirst: false
   # drain.singleReplica Restart: patch Deployments.
   restart: false
   # hardExpiry that overrides PodDisruptionBudgets: delete pods.

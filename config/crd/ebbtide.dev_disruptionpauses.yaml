@@ -116,6 +116,26 @@ spec:
               active:
                 description: Whether the pause is in force. False once until has passed.
                 type: boolean
+              canStillDisrupt:
+                description: What else can take nodes while the pause is in force.
+                items:
+                  description: Disruptor is another system that a pause doesn't stop.
+                  properties:
+                    cure:
+                      description: What would stop it. Absent if nothing does.
+                      type: string
+                    message:
+                      description: What it can still do.
+                      type: string
+                    name:
+                      description: Karpenter, ClusterAutoscaler or ClusterAPI.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
                 description: The object's conditions. Ready follows kstatus.
                 items:
@@ -176,14 +196,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              nodesToHold:
+                description: How many nodes still lack the marks of holdAutoscalers,
+                  until the pause is acknowledged.
+                format: int32
+                type: integer
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               outstanding:
                 description: |-
-                  Requests that were sent before the pause and have not been answered, up to 20. The pause is
-                  acknowledged once there are none.
+                  Requests that were sent before the pause and have not been answered, up to 20, and the marks of
+                  holdAutoscalers that are not on yet. The pause is acknowledged once there are none.
                 items:
                   type: string
                 type: array

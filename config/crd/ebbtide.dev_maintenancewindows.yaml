@@ -75,6 +75,8 @@ spec:
                   properties:
                     duration:
                       description: How long each interval lasts, in elapsed time.
+                        A deny of whole days lasts until the same time on the clock,
+                        if that is later.
                       maxLength: 40
                       pattern: ^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$
                       x-kubernetes-int-or-string: true
@@ -101,13 +103,21 @@ spec:
                           of an unquoted date, and loses that day; quote the date,
                           or write +00:00
                         rule: '!self.endsWith(''T00:00:00Z'')'
+                    everyWeeks:
+                      description: Keep the schedule to one week in this many, such
+                        as 2 for every other week. Default every week.
+                      format: int32
+                      maximum: 52
+                      minimum: 1
+                      type: integer
                     name:
                       description: A name for messages, such as year-end.
                       maxLength: 63
                       type: string
                     schedule:
                       description: 'When each interval starts: five cron fields, or
-                        @hourly, @daily, @weekly or @monthly.'
+                        @hourly, @daily, @midnight, @weekly, @monthly, @yearly or
+                        @annually.'
                       maxLength: 256
                       type: string
                       x-kubernetes-validations:
@@ -117,8 +127,11 @@ spec:
                           such as 0 */2 * * *'
                         rule: '!self.contains(''@every'')'
                       - message: must be five fields (minute, hour, day of month,
-                          month, day of week), or @hourly, @daily, @weekly or @monthly
+                          month, day of week), or @hourly, @daily, @midnight, @weekly,
+                          @monthly, @yearly or @annually
                         rule: self.contains('TZ=') || self.contains('@every') || self.matches(r'^\s*((?i)@(hourly|daily|weekly|monthly)|\S+(\s+\S+){4})\s*$')
+                          || self.trim().lowerAscii() in ['@midnight', '@yearly',
+                          '@annually']
                     start:
                       description: 'The start of a dated interval: an RFC 3339 time,
                         or a local time or date in timeZone.'
@@ -127,11 +140,29 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a date or time, such as 2027-01-09 or 2027-01-09T10:00
                         rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}')
+                    weekOf:
+                      description: A date in one of the weeks of everyWeeks. Weeks
+                        start on Monday, in timeZone.
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a date, such as 2027-01-04
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}(T00:00:00Z)?$')
+                          && timestamp(self.substring(0, 10) + 'T00:00:00Z').getFullYear()
+                          > 0
                   type: object
                   x-kubernetes-validations:
                   - message: needs either schedule and duration, or start and end
                     rule: 'has(self.schedule) ? has(self.duration) && !has(self.start)
                       && !has(self.end) : has(self.start) && has(self.end) && !has(self.duration)'
+                  - message: 'everyWeeks and weekOf go together: add weekOf, a date
+                      in one of the weeks'
+                    rule: '!has(self.everyWeeks) || has(self.weekOf)'
+                  - message: 'everyWeeks and weekOf go together: add everyWeeks, such
+                      as 2 for every other week'
+                    rule: '!has(self.weekOf) || has(self.everyWeeks)'
+                  - message: everyWeeks is only for an entry with a schedule
+                    rule: '!has(self.everyWeeks) || has(self.schedule)'
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
@@ -144,6 +175,8 @@ spec:
                   properties:
                     duration:
                       description: How long each interval lasts, in elapsed time.
+                        A deny of whole days lasts until the same time on the clock,
+                        if that is later.
                       maxLength: 40
                       pattern: ^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$
                       x-kubernetes-int-or-string: true
@@ -170,13 +203,21 @@ spec:
                           of an unquoted date, and loses that day; quote the date,
                           or write +00:00
                         rule: '!self.endsWith(''T00:00:00Z'')'
+                    everyWeeks:
+                      description: Keep the schedule to one week in this many, such
+                        as 2 for every other week. Default every week.
+                      format: int32
+                      maximum: 52
+                      minimum: 1
+                      type: integer
                     name:
                       description: A name for messages, such as year-end.
                       maxLength: 63
                       type: string
                     schedule:
                       description: 'When each interval starts: five cron fields, or
-                        @hourly, @daily, @weekly or @monthly.'
+                        @hourly, @daily, @midnight, @weekly, @monthly, @yearly or
+                        @annually.'
                       maxLength: 256
                       type: string
                       x-kubernetes-validations:
@@ -186,8 +227,11 @@ spec:
                           such as 0 */2 * * *'
                         rule: '!self.contains(''@every'')'
                       - message: must be five fields (minute, hour, day of month,
-                          month, day of week), or @hourly, @daily, @weekly or @monthly
+                          month, day of week), or @hourly, @daily, @midnight, @weekly,
+                          @monthly, @yearly or @annually
                         rule: self.contains('TZ=') || self.contains('@every') || self.matches(r'^\s*((?i)@(hourly|daily|weekly|monthly)|\S+(\s+\S+){4})\s*$')
+                          || self.trim().lowerAscii() in ['@midnight', '@yearly',
+                          '@annually']
                     start:
                       description: 'The start of a dated interval: an RFC 3339 time,
                         or a local time or date in timeZone.'
@@ -196,11 +240,29 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a date or time, such as 2027-01-09 or 2027-01-09T10:00
                         rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}')
+                    weekOf:
+                      description: A date in one of the weeks of everyWeeks. Weeks
+                        start on Monday, in timeZone.
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a date, such as 2027-01-04
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}(T00:00:00Z)?$')
+                          && timestamp(self.substring(0, 10) + 'T00:00:00Z').getFullYear()
+                          > 0
                   type: object
                   x-kubernetes-validations:
                   - message: needs either schedule and duration, or start and end
                     rule: 'has(self.schedule) ? has(self.duration) && !has(self.start)
                       && !has(self.end) : has(self.start) && has(self.end) && !has(self.duration)'
+                  - message: 'everyWeeks and weekOf go together: add weekOf, a date
+                      in one of the weeks'
+                    rule: '!has(self.everyWeeks) || has(self.weekOf)'
+                  - message: 'everyWeeks and weekOf go together: add everyWeeks, such
+                      as 2 for every other week'
+                    rule: '!has(self.weekOf) || has(self.everyWeeks)'
+                  - message: everyWeeks is only for an entry with a schedule
+                    rule: '!has(self.everyWeeks) || has(self.schedule)'
                 maxItems: 128
                 type: array
                 x-kubernetes-list-type: atomic

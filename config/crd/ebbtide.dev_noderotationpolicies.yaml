@@ -326,6 +326,11 @@ spec:
                     - Block
                     - Restart
                     type: string
+                  startFirst:
+                    description: |-
+                      Have each Deployment's new pod Ready on another node before the old one is evicted. Where that can be done, it
+                      takes the place of surge and of singleReplica. It implies steerPods, and needs the chart's feature startFirst.
+                    type: boolean
                   steerPods:
                     description: While the window is open, taint due nodes PreferNoSchedule,
                       so that moved pods move once.
@@ -357,6 +362,190 @@ spec:
                 description: Only report what would be done. Such a policy owns and
                   limits nothing.
                 type: boolean
+              dueWhen:
+                description: Signals that make a node due, such as a new image or
+                  a kernel that needs a patch. Any one is enough.
+                items:
+                  description: Signal is something that a node shows when it needs
+                    to be replaced or rebooted.
+                  properties:
+                    after:
+                      description: How long after the signal's start the node is due.
+                        Default 0s.
+                      maxLength: 40
+                      pattern: ^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a duration with a unit (s, m, h, d or w),
+                          such as 12h or 2d
+                        rule: type(self) in [string] && (self.endsWith('s') || self.endsWith('m')
+                          || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))
+                    condition:
+                      description: The type of a node condition that is True, such
+                        as RebootRequired.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the type of a node condition alone, such
+                          as RebootRequired; it counts while it is True
+                        rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9_./]*$')
+                      - message: Ready is True on every healthy node; name a condition
+                          that is True when something is wrong
+                        rule: self != 'Ready'
+                    drifted:
+                      description: |-
+                        Karpenter has marked the node's NodeClaim as Drifted, or its Cluster API Machine is out of date in a
+                        MachineDeployment with the strategy OnDelete.
+                      properties:
+                        reasons:
+                          description: Reasons of Karpenter's condition, such as AMIDrift
+                            or NodePoolDrifted. A Machine's is OutdatedRevision. Default
+                            any.
+                          items:
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
+                    kernelBelow:
+                      description: The node's kernel is older than this, such as "6.12.40"
+                        or "5.15.0-1075".
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a version of two to four numbers, in quotes,
+                          such as '6.12.40', '5.15.0-1075' or 'v1.31.5'
+                        rule: self.matches('^v?[0-9]{1,9}([.][0-9]{1,9}){1,3}([-+_~][-+_~.A-Za-z0-9]*)?$')
+                    kubeletBelow:
+                      description: The node's kubelet is older than this, such as
+                        "v1.31.5".
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a version of two to four numbers, in quotes,
+                          such as '6.12.40', '5.15.0-1075' or 'v1.31.5'
+                        rule: self.matches('^v?[0-9]{1,9}([.][0-9]{1,9}){1,3}([-+_~][-+_~.A-Za-z0-9]*)?$')
+                    name:
+                      description: A name for status, metrics and messages.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits, '-', '_' and '.', such as
+                          new-image
+                        rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                    selector:
+                      description: The node has these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements on labels.
+                          items:
+                            description: Requirement relates a label to a set of values.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  description: LabelValue is the value of a label.
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                maxItems: 64
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist
+                                take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                                && size(self.values) > 0)
+                          maxItems: 16
+                          nullable: true
+                          type: array
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                          - message: has a key that no label can have; write a name
+                              of up to 63 letters, digits, '-', '_' and '.', after
+                              an optional prefix such as example.com/
+                            optionalOldSelf: true
+                            rule: self.all(e, e.key.indexOf('/') <= 253 && e.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                              || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
+                        matchLabels:
+                          additionalProperties:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must be present with these values.
+                          maxProperties: 32
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: is empty, as when a template has no value for
+                              it; name a label, or leave matchLabels out
+                            rule: size(self) > 0
+                          - message: has a key that no label can have; write a name
+                              of up to 63 letters, digits, '-', '_' and '.', after
+                              an optional prefix such as example.com/
+                            optionalOldSelf: true
+                            rule: self.all(key, key.indexOf('/') <= 253 && key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                              || dyn(oldSelf) in [dyn(self), dyn(optional.of(self))]
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-validations:
+                      - message: must not be empty, which would make every node due
+                          for ever; to replace each once, use createdBefore
+                        rule: (has(self.matchLabels) && size(self.matchLabels) > 0)
+                          || (has(self.matchExpressions) && size(self.matchExpressions)
+                          > 0)
+                      - message: matchLabels or matchExpressions has no value, as
+                          when a template has none for it
+                        rule: size(dyn(self)) == 0 || has(self.matchLabels) || has(self.matchExpressions)
+                    within:
+                      description: How long after the signal's start hardExpiry.overrides
+                        apply to the node. Default never.
+                      maxLength: 40
+                      pattern: ^([0-9.]+([nuµm]?s|[mhdw]))*[0-9]*$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a duration with a unit (s, m, h, d or w),
+                          such as 12h or 2d
+                        rule: type(self) in [string] && (self.endsWith('s') || self.endsWith('m')
+                          || self.endsWith('h') || self.endsWith('d') || self.endsWith('w'))
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'needs exactly one of drifted, condition, selector, kernelBelow
+                      and kubeletBelow; write drifted: {} for any drift, and an entry
+                      for each signal'
+                    rule: '[has(self.drifted), has(self.condition), has(self.selector),
+                      has(self.kernelBelow), has(self.kubeletBelow)].exists_one(set,
+                      set)'
+                maxItems: 8
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               empty:
                 description: Remove nodes that run no work.
                 properties:
@@ -569,11 +758,12 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               hardExpiry:
-                description: An age past which listed protections are set aside.
+                description: A deadline past which listed protections are set aside.
                 properties:
                   after:
-                    description: The age from which the overrides apply. The node
-                      is due from then at the latest.
+                    description: |-
+                      The age from which the overrides apply. The node is due from then at the latest. It may be left out if an
+                      entry of dueWhen has within.
                     maxLength: 40
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -582,6 +772,10 @@ spec:
                       rule: type(self) == string && self.matches('^([0-9.]+([nuµm]?s|[mhdw]))+$')
                     - message: must be at most 100 years
                       rule: type(self) != string || !self.matches('^[0-9]{5,}(w|[0-9]d)')
+                  ahead:
+                    description: Make each node due early enough to go in a window
+                      before it reaches that age, given the freezes and the budget.
+                    type: boolean
                   overrides:
                     description: |-
                       What is set aside. Windows: the need for an allow. DoNotDisrupt: the annotations, jobPods, barePods,
@@ -597,9 +791,26 @@ spec:
                     maxItems: 3
                     type: array
                     x-kubernetes-list-type: set
-                required:
-                - after
                 type: object
+                x-kubernetes-validations:
+                - message: ahead needs after, the age to stay ahead of
+                  rule: '!has(self.ahead) || !self.ahead || has(self.after)'
+              holdAutoscalers:
+                description: |-
+                  When to keep Karpenter's drift and consolidation, and the cluster autoscaler's scale-down, off the matching nodes.
+                  Paused: while a pause covers them. Denied: while a deny is active. Closed: while no allow is. Only Paused
+                  holds empty nodes. Default never.
+                items:
+                  description: HoldReason is a state in which autoscalers are kept
+                    off a policy's nodes.
+                  enum:
+                  - Paused
+                  - Denied
+                  - Closed
+                  type: string
+                maxItems: 3
+                type: array
+                x-kubernetes-list-type: set
               nodeSelector:
                 description: The nodes that this policy covers. Never empty. Control-plane
                   nodes are always left out.
@@ -693,8 +904,8 @@ spec:
                 properties:
                   maxFailures:
                     description: |-
-                      After this many rotations in a row have failed, or have evicted pods for nothing, the policy's nodes
-                      are paused. Default 3.
+                      After this many rotations in a row have failed, have evicted pods for nothing, or have waited in vain for
+                      successors, the policy's nodes are paused. Default 3.
                     format: int32
                     maximum: 1000
                     minimum: 1
@@ -844,6 +1055,21 @@ spec:
                 Machine
               rule: '!has(self.empty) || !has(self.retire) || self.retire.method !=
                 ''ClusterAPI'''
+            - message: windows is required on a policy with dueWhen; write [always]
+                for no restriction
+              rule: '!has(self.dueWhen) || (has(self.windows) && size(self.windows)
+                > 0)'
+            - message: retire.method is required on a policy with dueWhen
+              rule: '!has(self.dueWhen) || has(self.retire)'
+            - message: 'hardExpiry needs a deadline: set hardExpiry.after, or within
+                on an entry of dueWhen'
+              rule: '!has(self.hardExpiry) || has(self.hardExpiry.after) || (has(self.dueWhen)
+                && self.dueWhen.exists(e, has(e.within)))'
+            - message: within on an entry of dueWhen needs hardExpiry.overrides, which
+                say what is set aside from then
+              rule: '!has(self.dueWhen) || !self.dueWhen.exists(e, has(e.within))
+                || (has(self.hardExpiry) && has(self.hardExpiry.overrides) && size(self.hardExpiry.overrides)
+                > 0)'
           status:
             default:
               observedGeneration: 0
@@ -938,6 +1164,59 @@ spec:
                   started.
                 format: int32
                 type: integer
+              dueWhen:
+                description: The progress of each entry of dueWhen.
+                items:
+                  description: |-
+                    SignalProgress says how far the replacement of the nodes that have one signal has come. It counts the nodes that
+                    the policy owns, each under one of done, unknown, notYetDue, due and inFlight.
+                  properties:
+                    blocked:
+                      description: Those of the due nodes that need more than their
+                        turn, such as room in a PDB.
+                      format: int32
+                      type: integer
+                    done:
+                      description: Nodes that don't have the signal.
+                      format: int32
+                      type: integer
+                    due:
+                      description: Nodes that have it, are due, and have not started.
+                      format: int32
+                      type: integer
+                    expectedEnd:
+                      description: When the last node that is not blocked should be
+                        done. Absent if none is left, or no end is in sight.
+                      format: date-time
+                      type: string
+                    inFlight:
+                      description: Nodes that have it, and are in a rotation.
+                      format: int32
+                      type: integer
+                    message:
+                      description: Why nodes are unknown.
+                      type: string
+                    name:
+                      description: The entry of dueWhen.
+                      type: string
+                    notYetDue:
+                      description: Nodes that have it, and wait for after to pass.
+                      format: int32
+                      type: integer
+                    unknown:
+                      description: Nodes of which that cannot be told. They are not
+                        due for it.
+                      format: int32
+                      type: integer
+                  required:
+                  - blocked
+                  - done
+                  - due
+                  - inFlight
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               emptyNodes:
                 description: Up to 100 empty nodes, with the start of their timers.
                 items:
@@ -956,6 +1235,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              heldNodes:
+                description: How many matching nodes bear the marks of holdAutoscalers.
+                format: int32
+                type: integer
               holdingGates:
                 description: The gates that held work back when last asked.
                 items:

@@ -1,5 +1,5 @@
-# Replaces a NodePool's nodes after 21 days, with room for their pods first.
-# Needs the chart's features.karpenter and features.surge.
+# Replaces a NodePool's nodes after 21 days, with each pod's successor, or else room for it, there first.
+# Needs the chart's features.karpenter, features.startFirst and features.surge.
 apiVersion: ebbtide.dev/v1alpha1
 kind: NodeRotationPolicy
 metadata:
@@ -15,5 +15,6 @@ spec:
     maxConcurrent: 2
     maxPerWindow: 20
     topologyKey: topology.kubernetes.io/zone
+  drain: {startFirst: true}
   surge: {enabled: true}
   retire: {method: Karpenter}

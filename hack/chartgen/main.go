@@ -1,8 +1,9 @@
 // Chartgen copies the CRDs, the alerts and the dashboard into the chart, writes
-// its values schema, and renders config/rbac from it.
+// its values schema, and renders config/rbac and config/start-first from it.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 const (
 	chart           = "charts/ebbtide"
 	generatedFolder = chart + "/generated"
+	header          = "# Code generated from " + chart + " by `make generate`. DO NOT EDIT.\n"
 )
 
 func main() {
@@ -38,7 +40,7 @@ func generate(repository string) error {
 	if err := writeSchema(); err != nil {
 		return err
 	}
-	return writeRBAC()
+	return errors.Join(writeRBAC(), writeStartFirst())
 }
 
 func copyIntoChart() error {
@@ -68,7 +70,6 @@ func copyIntoChart() error {
 }
 
 func writeRBAC() error {
-	const header = "# Code generated from " + chart + " by `make generate`. DO NOT EDIT.\n"
 	files := map[string][]byte{"namespace.yaml": []byte(standalone.NamespaceManifest)}
 	kustomization := "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n- namespace.yaml\n"
 	for _, template := range []string{"rbac-controller.yaml", "rbac-on-call.yaml", "rbac-tenants.yaml", "priorityclass.yaml"} {
@@ -82,6 +83,19 @@ func writeRBAC() error {
 	files["kustomization.yaml"] = []byte(kustomization)
 	for name, content := range files {
 		if err := writeFile("config/rbac/"+name, append([]byte(header), content...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeStartFirst() error {
+	for template, file := range map[string]string{"start-first-rbac.yaml": "rbac.yaml", "start-first-policy.yaml": "admission-policy.yaml"} {
+		manifests, err := standalone.Render(chart, "--set", "features.startFirst=true", "--kube-version", "1.30.0", "--show-only", "templates/"+template)
+		if err != nil {
+			return err
+		}
+		if err := writeFile("config/start-first/"+file, append([]byte(header), manifests...)); err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,7 @@ properties:
       clusterAPI: {type: boolean}
       jobs: {type: boolean}
       surge: {type: boolean}
+      startFirst: {type: boolean}
       restart: {type: boolean}
       forceDelete: {type: boolean}
       secrets: {type: array, items: {$ref: "#/definitions/name"}}

@@ -23,7 +23,7 @@ metadata:
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: .*\n`)
 
-// Render runs `helm template` on the chart in a folder, with every feature on and no hooks.
+// Render runs `helm template` on the chart in a folder, with no hooks and every feature but startFirst.
 func Render(chart string, args ...string) ([]byte, error) {
 	values := filepath.Join(chart, "ci", "all-features-values.yaml")
 	cmd := exec.Command("helm", "template", "ebbtide", chart, "--namespace", Namespace, "--no-hooks", "--values", values)

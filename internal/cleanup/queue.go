@@ -160,5 +160,12 @@ func (q *queue) hasBudgetForSlowPods() bool {
 		return true
 	}
 	untroubled := q.untroubledPods()
-	return untroubled == 0 || untroubled-q.reservation.Count < q.unreserved
+	return untroubled == 0 || untroubled < q.budgetLeft()
+}
+
+// budgetLeft gives the removals that maxPerWindow still allows, the reserved ones included. The plan
+// may be older than the reservation, and then shows those same removals as not yet reserved.
+func (q *queue) budgetLeft() int {
+	afterReservation := max(0, q.reservation.Limit-q.reservation.Spend.Used())
+	return q.reservation.Count + min(q.unreserved, afterReservation)
 }

@@ -98,6 +98,7 @@ func renderNode(p *page, n *report.Node) {
 	if n.State == report.ControlPlane {
 		return
 	}
+	p.startFirst(n.StartFirst)
 	p.line()
 	if len(n.Policies) == 0 {
 		p.line("No NodeRotationPolicy selects it: check its labels against their nodeSelector.")
@@ -117,6 +118,19 @@ func renderNode(p *page, n *report.Node) {
 	}
 }
 
+func (p *page) startFirst(summary *report.StartFirst) {
+	if summary == nil || summary.Total() == 0 {
+		return
+	}
+	p.line()
+	p.line(fmt.Sprintf("Successors start first for %d of %s.", summary.Pods, report.Count(summary.Total(), "pod")))
+	var rows [][]string
+	for _, other := range summary.Others {
+		rows = append(rows, []string{"  Not for " + other.Workload + ":", other.Why})
+	}
+	p.table(rows)
+}
+
 func (p *page) nodeFacts(n *report.Node) (rows [][]string) {
 	add := func(label, text string) { rows = append(rows, []string{"  " + label, text}) }
 	if !n.AgeFrom.IsZero() {
@@ -131,6 +145,15 @@ func (p *page) nodeFacts(n *report.Node) (rows [][]string) {
 	case n.State == report.NotDue:
 		add("Due:", "at no set time")
 	}
+	if n.RotateNow {
+		add("Forced:", "a person has set its windows and freezes aside, with rotate --now")
+	}
+	for _, signal := range n.Signals {
+		add("Signal "+signal.Name+":", p.signal(signal))
+	}
+	if n.Held {
+		add("Held:", "holdAutoscalers keeps the autoscalers off it, which doesn't hold Ebbtide")
+	}
 	if !n.EmptySince.IsZero() {
 		add("Empty since:", p.timestamp(n.EmptySince))
 	}
@@ -144,11 +167,27 @@ func (p *page) nodeFacts(n *report.Node) (rows [][]string) {
 	return rows
 }
 
+func (p *page) signal(signal report.Signal) string {
+	text := signal.Message
+	if signal.Unknown {
+		text = "unknown, since " + text
+	}
+	if !signal.Since.IsZero() {
+		text += ", since " + p.timestamp(signal.Since)
+	}
+	if !signal.ForcedFrom.IsZero() {
+		text += "; hardExpiry.overrides apply from " + p.timestamp(signal.ForcedFrom)
+	}
+	return text
+}
+
 var drainActions = map[string]string{
 	"Leave":   "a drain leaves it to end with the node",
 	"Outwait": "a drain waits for it to terminate",
 	"Evict":   "a drain evicts it",
 	"Restart": "a drain rolls its Deployment, so the new pod is Ready first",
+
+	"StartFirst": "a drain evicts it once its successor is Ready on another node",
 }
 
 func renderPod(p *page, pod *report.Pod) {
@@ -186,6 +225,9 @@ func renderPod(p *page, pod *report.Pod) {
 		p.line("  The pod holds it:")
 	}
 	p.blockers("    ", node.Blockers)
+	if node.WhyNotStartFirst != "" {
+		p.line("  Its successor does not start first: ", node.WhyNotStartFirst, ".")
+	}
 }
 
 func (p *page) cleanup(c report.Cleanup) string {

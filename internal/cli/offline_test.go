@@ -21,6 +21,9 @@ func TestOutputWithNoCluster(t *testing.T) {
 		"explain-pod": each("ebbtide explain -f @fleet.yaml ",
 			"pod/db-0 -n shop", "pod shop/cart-a", "pod/shop/cart-b", "pod/shop/debug", "pod/shop/train-x", "pod/shop/cart-evicted",
 			"pod/shop/once", "pod/shop/kept", "pod/shop/step", "pod/db-0", "pod/shop/cart-evicted -o json"),
+		"signals": each("ebbtide ",
+			"status -f @signals.yaml", "explain -f @signals.yaml node/edge-1", "explain -f @signals.yaml node/edge-4",
+			"explain -f @signals.yaml node/edge-1 -o yaml", "forecast -f @signals.yaml --time-zone UTC"),
 		"windows": slices.Concat(
 			each("ebbtide windows -f @fleet.yaml ",
 				"office-hours", "office-hours holidays --from 2027-03-25 --to 2027-03-30", "--to 2027-01-06", "holidays", "holidays -o json",
@@ -35,7 +38,7 @@ func TestOutputWithNoCluster(t *testing.T) {
 		"misuse": each("ebbtide ",
 			"status", "stauts", "status -o xml", "status --watch --all-contexts", "status --all-contexts", "status --contexts=",
 			"status --contexts a --context b", "status --contexts a -o json", "pause", "pause --reason x --for 2", "pause --reason x --for 0s",
-			"pause --reason x --targets jobs", "resume x --all", "rotate"),
+			"pause --reason x --targets jobs", "resume x --all", "rotate", "rotate a --now", "rotate a -l pool=web", "rotate -l pool===web"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, nil)

@@ -105,7 +105,8 @@ func TestUnnamedPausesNeverShareAName(t *testing.T) {
 }
 
 func TestOutputOfRotate(t *testing.T) {
-	newShell(t, dumpCluster(t, 0)).golden("rotate", each("ebbtide rotate ", "web-3 control-1 spare-1 absent", "node/web-3 web-6 web-6", "web-3 -o yaml")...)
+	newShell(t, dumpCluster(t, 0)).golden("rotate", each("ebbtide rotate ", "web-3 control-1 spare-1 absent", "node/web-3 web-6 web-6", "web-3 -o yaml",
+		"-l pool=none", "-l pool=batch --now --reason CVE-2027-1234", "batch-1")...)
 }
 
 func TestOutputOfRelease(t *testing.T) {

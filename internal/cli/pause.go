@@ -39,8 +39,9 @@ func newPauseCommand(e *env) *cobra.Command {
 	o := &pauseOptions{timeout: durationFlag(defaultAcknowledgementTimeout)}
 	cmd := &cobra.Command{
 		Use:   "pause [NAME] --reason REASON",
-		Short: "Stop all disruption, and wait until the controller has stopped",
+		Short: "Stop all of Ebbtide's disruption, and wait until the controller has stopped",
 		Long: `Create a DisruptionPause, and return once the controller has acknowledged it.
+It also keeps autoscalers off the nodes of policies that have holdAutoscalers, and names what can still disrupt.
 
 Without NAME each pause gets a name of its own, so two incidents don't lift each other's.
 Running it again with the same NAME can lengthen or widen that pause, but never lessens it.`,
@@ -223,7 +224,17 @@ func pauseSummary(p *page, result *pauseResult) []string {
 	if result.KarpenterDeadline != "" {
 		parts = append(parts, "warning: "+result.KarpenterDeadline)
 	}
+	for _, disruptor := range result.CanStillDisrupt {
+		parts = append(parts, "not paused: "+describeDisruptor(disruptor))
+	}
 	return parts
+}
+
+func describeDisruptor(disruptor v1alpha1.Disruptor) string {
+	if disruptor.Cure == "" {
+		return disruptor.Message
+	}
+	return disruptor.Message + "; to stop that, " + disruptor.Cure
 }
 
 func renderPause(p *page, result *pauseResult) {

@@ -24,7 +24,8 @@ const (
 // acknowledgementWait is how long pause waits for the controller.
 type acknowledgementWait struct {
 	timeout durationFlag
-	// mayExtend adds the time that a request can take, if the controller says that it is waiting for one.
+	// mayExtend adds the time that a request can take, if the controller says that it is waiting for one. It
+	// goes on adding that for as long as nodes are being held.
 	mayExtend bool
 }
 
@@ -32,8 +33,10 @@ type acknowledgementWait struct {
 func (e *env) awaitAcknowledgement(ctx context.Context, c client.Client, pause *v1alpha1.DisruptionPause, result *pauseResult, limit acknowledgementWait) (*pauseResult, error) {
 	result.Pause = report.NewPause(pause)
 	err := e.pollAcknowledgement(ctx, c, result, time.Duration(limit.timeout))
-	if limit.mayExtend && wait.Interrupted(err) && len(result.Outstanding) > 0 {
+	for mayExtend := limit.mayExtend; mayExtend && wait.Interrupted(err) && len(result.Outstanding) > 0; {
+		toHold := result.NodesToHold
 		err = e.pollAcknowledgement(ctx, c, result, guard.RequestTimeout)
+		mayExtend = result.NodesToHold < toHold
 	}
 	prefix := "pause " + pause.Name + " stands, but "
 	switch {

@@ -23,8 +23,9 @@ func newReleaseCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release",
 		Short: "Undo every mark of Ebbtide's, once the controller is gone",
-		Long: `Uncordon the nodes that Ebbtide cordoned, take off its labels and taints, delete its placeholders
-and hook Jobs, and end its rotations. A node that may be going stays cordoned.
+		Long: `Uncordon the nodes that Ebbtide cordoned, take off its labels and taints, give the pods that it let go
+back to their ReplicaSets, delete its placeholders and hook Jobs, and end its rotations.
+A node that may be going stays cordoned.
 It works when the CRDs are gone. The chart runs it on uninstall.
 
 --namespace is the controller's. It defaults to the one in the ledger, else to the context's.

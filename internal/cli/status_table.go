@@ -22,9 +22,11 @@ const (
 func renderStatus(p *page, s *report.Status) {
 	p.line("Controller: ", p.controller(s.Controller))
 	p.section("PAUSED BY|COVERS|ENDS|ACKNOWLEDGED|REASON", p.pauseRows(s.Pauses))
+	p.notPaused(s.Pauses)
 	p.section("WINDOW|STATE|NEXT", p.windowRows(s.Windows))
 	nodes := slices.SortedStableFunc(slices.Values(s.NodePolicies), func(a, b report.NodePolicy) int { return invalidThenMostDue(a.Queue, b.Queue) })
 	p.section("NODE POLICY|NODES|DUE|IN FLIGHT|BUDGET|WINDOW|NEXT", p.nodePolicyRows(nodes))
+	p.section("DUE WHEN|DONE|DUE|BLOCKED|IN FLIGHT|EXPECTED END|NOTE", p.signalRows(nodes))
 	p.section("WAITING IN|NODES|REASON|EXAMPLE", waitingRows(nodes))
 	p.section("ROTATING|POLICY|PHASE|STARTED|MESSAGE", p.rotationRows(s.Rotations))
 	p.section("CLEAN-UP POLICY|PODS|DUE|BUDGET|WINDOW|WAITING FOR", p.cleanupRows(s.CleanupPolicies))
@@ -160,6 +162,9 @@ func (p *page) nodePolicyRows(policies []report.NodePolicy) (rows [][]string) {
 		if each.Cap {
 			name += " (cap)"
 			due = "-"
+		}
+		if each.HeldNodes > 0 {
+			window += ", " + strconv.Itoa(each.HeldNodes) + " held from autoscalers"
 		}
 		var next string
 		switch {

@@ -66,6 +66,7 @@ type Set struct {
 	cleaner   *cleanup.Cleaner
 	status    *statusWriter
 	steering  *steering
+	annotator *annotator
 	pauses    *pauses
 	windows   *windows
 	nodes     *nodePlanner
@@ -98,15 +99,17 @@ func New(options Options) *Set {
 	questions := newQuestions(common)
 	status := newStatusWriter(common)
 	steering := newSteering(common)
+	annotator := newAnnotator(common)
 	cleaner := newCleaner(common)
 	set := &Set{
 		shared:    common,
 		cleaner:   cleaner,
 		status:    status,
 		steering:  steering,
-		pauses:    newPauses(common, status),
+		annotator: annotator,
+		pauses:    newPauses(common, status, annotator),
 		windows:   newWindows(common, status),
-		nodes:     newNodePlanner(common, status, questions, steering),
+		nodes:     newNodePlanner(common, status, questions, steering, annotator),
 		pods:      newPodPlanner(common, status, questions, cleaner),
 		rotations: newRotations(common),
 	}
@@ -125,6 +128,7 @@ func (s *Set) Loops() []*Loop {
 		s.status.clusterLoop,
 		s.status.tenantLoop,
 		s.steering.loop,
+		s.annotator.loop,
 		s.pauses.loop,
 		s.windows.loop,
 		s.nodes.loop,

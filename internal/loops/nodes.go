@@ -27,6 +27,7 @@ type nodePlanner struct {
 	status    *statusWriter
 	questions *questions
 	steering  *steering
+	annotator *annotator
 	warnings  *warnings
 	health    *ledgerHealth
 	// plannedLedger is the ledger that the last pass read.
@@ -51,8 +52,8 @@ type nodePass struct {
 	storedStatus map[string]v1alpha1.NodeRotationPolicyStatus
 }
 
-func newNodePlanner(common *shared, status *statusWriter, questions *questions, steering *steering) *nodePlanner {
-	p := &nodePlanner{shared: common, status: status, questions: questions, steering: steering, warnings: &warnings{shared: common}}
+func newNodePlanner(common *shared, status *statusWriter, questions *questions, steering *steering, annotator *annotator) *nodePlanner {
+	p := &nodePlanner{shared: common, status: status, questions: questions, steering: steering, annotator: annotator, warnings: &warnings{shared: common}}
 	p.health = &ledgerHealth{shared: common}
 	p.ledger.OnUpdate = p.health.noteRotationWrite
 	p.loop = &Loop{Name: "nodes", Workers: 2, initialKeys: func() []string { return []string{SingleKey} }, reconcile: p.reconcileKey}
@@ -114,6 +115,8 @@ func (p *nodePlanner) runPass(ctx context.Context) nodePass {
 	p.planning.Lock()
 	defer p.planning.Unlock()
 	pass := p.decide()
+	// A hold needs no ledger, and a pause may be waiting for it.
+	p.annotator.follow(pass.plan)
 	if pass.mustEnsureLedger && !pass.ledgerFails {
 		return pass
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
@@ -29,8 +30,9 @@ const (
 // pauses acknowledges DisruptionPauses. The guard enforces them, whether or not this loop has run.
 type pauses struct {
 	*shared
-	loop   *Loop
-	status *statusWriter
+	loop      *Loop
+	status    *statusWriter
+	annotator *annotator
 	// anyExist spares the loop from being woken by every change while there is no pause.
 	anyExist atomic.Bool
 	progress map[pauseVersion]acknowledgement
@@ -51,11 +53,13 @@ type acknowledgement struct {
 	notBefore time.Time
 	// outstanding describes the requests that it waits for, from notBefore until it is done.
 	outstanding []string
+	// nodesToHold counts the nodes whose marks of holdAutoscalers are among those.
+	nodesToHold int
 	done        bool
 }
 
-func newPauses(common *shared, status *statusWriter) *pauses {
-	p := &pauses{shared: common, status: status}
+func newPauses(common *shared, status *statusWriter, annotator *annotator) *pauses {
+	p := &pauses{shared: common, status: status, annotator: annotator}
 	p.loop = newSingleKeyLoop("pauses", p.reconcile)
 	return p
 }
@@ -85,7 +89,7 @@ func (p *pauses) reconcile(context.Context) (time.Duration, error) {
 }
 
 // acknowledge marks each pause as done once no guard can admit a request without seeing it, and the
-// requests that were admitted before have ended. It gives the time at which to look again.
+// requests that were admitted before have ended, and its nodes are held. It gives the time at which to look again.
 func (p *pauses) acknowledge(rules *policy.Rules) (next time.Time) {
 	now := p.Clock.Now()
 	progress := map[pauseVersion]acknowledgement{}
@@ -99,15 +103,28 @@ func (p *pauses) acknowledge(rules *policy.Rules) (next time.Time) {
 			next = earliest(next, ack.notBefore)
 		} else if !ack.done {
 			ack.outstanding = p.outstanding(rules, pause, now)
+			if len(ack.outstanding) > 0 {
+				next = earliest(next, now.Add(outstandingPollInterval))
+			}
+			toHold := p.nodesToHold(rules, pause, now)
+			if len(toHold) > 0 {
+				ack.outstanding = append(ack.outstanding, p.annotator.describeHoldsToCome(toHold))
+				next = earliest(next, now.Add(pauseStatusDelay))
+			}
+			ack.nodesToHold = len(toHold)
 			ack.done = len(ack.outstanding) == 0
-		}
-		if len(ack.outstanding) > 0 {
-			next = earliest(next, now.Add(outstandingPollInterval))
 		}
 		progress[versionOf(pause)] = ack
 	}
 	p.progress = progress
 	return next
+}
+
+func (p *pauses) nodesToHold(rules *policy.Rules, pause *policy.Pause, now time.Time) (names []string) {
+	if pause.Active(now) {
+		p.Cache.Read(func(snap *snapshot.Snapshot) { names = nodeplan.NodesToHold(snap, rules, pause) })
+	}
+	return names
 }
 
 // outstanding describes our own requests that have not been answered, and those that another controller may have on their way.
@@ -120,7 +137,7 @@ func (p *pauses) outstanding(rules *policy.Rules, pause *policy.Pause, now time.
 		for _, other := range snap.Rotations {
 			senders := rotation.OtherSenders(&other.Status, p.guard.Identity(), now)
 			node := snap.Nodes[other.Spec.NodeName]
-			if len(senders) == 0 || node == nil || !pauseCoversNode(rules, pause, node) {
+			if len(senders) == 0 || node == nil || !nodeplan.PauseCoversNode(rules, pause, node) {
 				continue
 			}
 			for _, sender := range senders {
@@ -145,7 +162,7 @@ func (p *pauses) report(rules *policy.Rules) (validUntil time.Time) {
 			}
 			// A new pause gets no status at first. One that said "not yet", and named nothing, would only cost a second write.
 			if ack := p.progress[versionOf(pause)]; ack.done || len(ack.outstanding) > 0 {
-				reportPause(batch, snap, rules, pause, ack.outstanding)
+				reportPause(batch, snap, rules, pause, ack)
 			}
 		}
 	})

@@ -119,6 +119,9 @@ func (q *questions) record(question snapshot.Question, answer snapshot.Answer) {
 		answer.Answered = now
 		snap.Answers[question] = answer
 		snap.PutMachineSets(answer.Machine.GroupSizes)
+		if set := answer.Machine.Set; set != (snapshot.NodeGroup{}) {
+			snap.PutStrategy(set, answer.Machine.OnDelete)
+		}
 
 		// This is done while the snapshot is locked, so that a pass which sees the answer can ask again.
 		q.mu.Lock()

@@ -16,8 +16,7 @@ import (
 // maxOutstanding bounds the requests that a pause's status names.
 const maxOutstanding = 20
 
-// reportPause takes the requests that the pause's acknowledgement waits for.
-func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.Pause, outstanding []string) {
+func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.Pause, ack acknowledgement) {
 	stored := snapshot.Latest(snap, pause.Object).Status
 	status := v1alpha1.DisruptionPauseStatus{Active: pause.Active(batch.now)}
 	draft := batch.newDraft(pause.Object, stored.Observation, &status.Observation)
@@ -25,16 +24,18 @@ func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rule
 	var deadlines []string
 	if status.Active {
 		status.Retiring = retiringNodes(snap, rules, pause)
+		status.CanStillDisrupt = nodeplan.CanStillDisrupt(snap, rules, pause)
 		deadlines = karpenterDeadlines(snap, rules, pause, batch.now)
 	}
 	switch {
 	case !status.Active:
 		draft.Set(v1alpha1.ConditionAcknowledged, false, "Expired", "spec.until has passed")
-	case len(outstanding) > 0:
-		status.Outstanding = firstN(outstanding, maxOutstanding)
-		draft.Set(v1alpha1.ConditionAcknowledged, false, "RequestsOutstanding", "nothing new will start; waiting for "+policy.FirstFew(outstanding))
+	case len(ack.outstanding) > 0:
+		status.Outstanding = firstN(ack.outstanding, maxOutstanding)
+		status.NodesToHold = int32(ack.nodesToHold)
+		draft.Set(v1alpha1.ConditionAcknowledged, false, "RequestsOutstanding", "nothing new will start; waiting for "+policy.FirstFew(ack.outstanding))
 	default:
-		draft.Set(v1alpha1.ConditionAcknowledged, true, "Paused", "nothing that the pause covers is outstanding, and nothing will start")
+		draft.Set(v1alpha1.ConditionAcknowledged, true, "Paused", "nothing that the pause covers is outstanding, and Ebbtide will start nothing")
 	}
 
 	unmatched := rules.Unmatched(pause)
@@ -53,12 +54,6 @@ func reportPause(batch *statusBatch, snap *snapshot.Snapshot, rules *policy.Rule
 	submit(draft, stored, status)
 }
 
-func pauseCoversNode(rules *policy.Rules, pause *policy.Pause, node *snapshot.Node) bool {
-	return slices.ContainsFunc(rules.NodePolicies, func(nodePolicy *policy.NodePolicy) bool {
-		return !nodePolicy.DryRun && pause.Covers(v1alpha1.TargetNodes, nodePolicy.Name) && nodePolicy.Selector.Matches(&node.Labels)
-	})
-}
-
 // retiringNodes names the covered nodes whose retirement cannot be recalled.
 func retiringNodes(snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.Pause) (names []string) {
 	for _, grant := range snap.Ledger.Grants {
@@ -66,7 +61,7 @@ func retiringNodes(snap *snapshot.Snapshot, rules *policy.Rules, pause *policy.P
 		if node == nil || node.UID != grant.NodeUID {
 			continue
 		}
-		if pauseCoversNode(rules, pause, node) && retire.PastRecall(node) {
+		if nodeplan.PauseCoversNode(rules, pause, node) && retire.PastRecall(node) {
 			names = append(names, node.Name)
 		}
 	}
@@ -80,7 +75,7 @@ func karpenterDeadlines(snap *snapshot.Snapshot, rules *policy.Rules, pause *pol
 	end := cmp.Or(pause.Until, now.Add(nodeplan.PauseHorizon))
 	for _, node := range snap.Nodes {
 		deadline := nodeplan.KarpenterDeadline(snap, node)
-		if !deadline.IsZero() && deadline.Before(end) && pauseCoversNode(rules, pause, node) {
+		if !deadline.IsZero() && deadline.Before(end) && nodeplan.PauseCoversNode(rules, pause, node) {
 			descriptions = append(descriptions, "at "+deadline.Format(time.RFC3339)+" node "+node.Name)
 		}
 	}

@@ -1,9 +1,11 @@
 package loops
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +17,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/podplan"
+	"github.com/ebbtide-dev/ebbtide/internal/report"
 	"github.com/ebbtide-dev/ebbtide/internal/report/condition"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/schedule"
@@ -38,14 +41,32 @@ func reportNodePolicy(batch *statusBatch, state *nodeplan.PolicyState, stored v1
 	}
 	draft.setWaiting(state.Blocked, plan.NodeReasons, len(state.Queue), "nodes")
 	draft.setAwaitingLedger(ledgerReady)
-	if openingsAreTooShort(nodePolicy, batch.now) {
-		draft.Flag(v1alpha1.ConditionWarning, true, string(plan.WindowTooShort),
-			"no coming opening is as long as a rotation needs; lengthen the window, or lower drain.estimate or surge.timeout")
-	} else {
-		draft.Flag(v1alpha1.ConditionWarning, state.Warning != "", "MissingRights", state.Warning)
-	}
+	reason, warning := nodePolicyWarning(state, batch.now)
+	draft.Flag(v1alpha1.ConditionWarning, warning != "", reason, warning)
 	draft.Flag(v1alpha1.ConditionKarpenterDeadline, len(state.AtRisk) > 0, "KarpenterDeadline", describeRisk(state.AtRisk))
 	submit(draft, stored, status)
+}
+
+// nodePolicyWarning joins the policy's warnings into one message, under the reason of the first.
+func nodePolicyWarning(state *nodeplan.PolicyState, now time.Time) (reason, message string) {
+	var messages []string
+	warn := func(itsReason, text string) {
+		if text != "" {
+			reason = cmp.Or(reason, itsReason)
+			messages = append(messages, text)
+		}
+	}
+	if openingsAreTooShort(state.Policy, now) {
+		warn(string(plan.WindowTooShort), "no coming opening is as long as a rotation needs; lengthen the window, or lower drain.estimate or surge.timeout")
+	}
+	warn("MissingRights", state.Warning)
+	warn("KarpenterDrifts", state.DriftWarning)
+	for _, progress := range state.Progress {
+		if progress.Unknown > 0 {
+			warn("SignalUnknown", "dueWhen "+progress.Signal.Name+" makes no node due of which it cannot tell: "+progress.WhyUnknown)
+		}
+	}
+	return reason, strings.Join(messages, ". Also, ")
 }
 
 // nodePolicyStatus gives all of the status but its conditions.
@@ -56,6 +77,8 @@ func nodePolicyStatus(state *nodeplan.PolicyState, now time.Time) v1alpha1.NodeR
 		InFlight:        int32(state.InFlight),
 		BudgetRemaining: budgetRemaining(state.Remaining),
 		Blocked:         blockerCounts(state.Blocked, plan.NodeReasons),
+		DueWhen:         report.SignalProgress(state),
+		HeldNodes:       int32(state.Held),
 	}
 	status.WindowOpen, status.NextOpen = windowState(state.Policy.BindingCalendar(), now)
 

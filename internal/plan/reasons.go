@@ -43,6 +43,9 @@ const (
 	EvictionDenied       Reason = "EvictionDenied"
 	DrainTooSlow         Reason = "DrainTooSlow"
 	SharedPDB            Reason = "SharedPDB"
+	MaxSurge             Reason = "MaxSurge"
+	CannotStartFirst     Reason = "CannotStartFirst"
+	SuccessorRefused     Reason = "SuccessorRefused"
 	Rollout              Reason = snapshot.ReasonRollout
 
 	Finalizer     Reason = "Finalizer"
@@ -54,10 +57,10 @@ const (
 // NodeReasons are all the reasons for which a due node can wait, the most general first.
 var NodeReasons = []Reason{
 	PolicyInvalid, LedgerNotReady, Paused, StaleCache, WindowClosed, WindowTooShort, Gate, MaxPerWindow, MaxConcurrent,
-	MaxUnavailable, Cooldown, Topology, SharedPDB, KeepNodes, CannotRetire, Rollout, LocalVolume, WindowsNeverMeet,
-	TeamWindow, MultiplePDBs, PodDisruptionBudget, DrainTooSlow, DoNotDisrupt, UnreadableAnnotation, JobPod, BarePod,
-	SingleReplica, LastReplica, PinnedPod, GracePeriod, EvictionDenied, SurgeCapacity, NoRoom, JustLaunched,
-	OutOfService, BackOff, DryRun,
+	MaxUnavailable, Cooldown, Topology, SharedPDB, MaxSurge, KeepNodes, CannotRetire, CannotStartFirst, Rollout, LocalVolume,
+	WindowsNeverMeet, TeamWindow, MultiplePDBs, PodDisruptionBudget, DrainTooSlow, DoNotDisrupt, UnreadableAnnotation, JobPod, BarePod,
+	SingleReplica, LastReplica, PinnedPod, GracePeriod, EvictionDenied, SuccessorRefused, SurgeCapacity, NoRoom,
+	JustLaunched, OutOfService, BackOff, DryRun,
 }
 
 // PodReasons are all the reasons for which a due pod can wait, the most general first.

@@ -236,6 +236,9 @@ func nodePlanText(p *nodeplan.Plan) string {
 			fmt.Fprintf(&b, "%s waits, %s since %v\n%s\n", v.Node.Name, v.Trigger, v.At, blockerText(v.Blockers))
 		}
 	}
+	for _, wanted := range p.Annotate {
+		fmt.Fprintln(&b, "annotate", wanted.Node.Name, wanted.Hold, wanted.Signals)
+	}
 	fmt.Fprintln(&b, outcomeOf(p), p.Steer, p.Questions)
 	return b.String()
 }

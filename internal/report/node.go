@@ -45,6 +45,13 @@ type Node struct {
 	Blockers []Blocker `json:"blockers"`
 	Policies []Match   `json:"policies"`
 	Notes    []string  `json:"notes"`
+	// StartFirst is absent unless the policy that would drain the node has drain.startFirst.
+	StartFirst *StartFirst `json:"startFirst,omitempty"`
+	// Signals has the entries of its owner's dueWhen that it doesn't plainly lack.
+	Signals []Signal `json:"signals,omitempty"`
+	// Held is set if it bears the marks of holdAutoscalers, and RotateNow if a person has set its windows and freezes aside.
+	Held      bool `json:"held,omitempty"`
+	RotateNow bool `json:"rotateNow,omitempty"`
 }
 
 // Match is a policy that matches a node. Its budget applies unless it is a dry run.
@@ -66,12 +73,14 @@ func (f *Fleet) Node(name string) *Node {
 	}
 	decision := f.decisions[name]
 	out := &Node{
-		Name:     name,
-		State:    nodeState(decision),
-		AgeFrom:  utcSeconds(node.Born),
-		Blockers: []Blocker{},
-		Policies: []Match{},
-		Notes:    []string{},
+		Name:      name,
+		State:     nodeState(decision),
+		AgeFrom:   utcSeconds(node.Born),
+		Blockers:  []Blocker{},
+		Policies:  []Match{},
+		Notes:     []string{},
+		Held:      node.Hold.Ours,
+		RotateNow: node.RotateNow,
 	}
 	if decision == nil {
 		return out
@@ -82,6 +91,8 @@ func (f *Fleet) Node(name string) *Node {
 	out.EmptySince = utcSeconds(decision.EmptySince)
 	out.KarpenterDeadline = utcSeconds(decision.Deadline)
 	out.Blockers = newBlockers(decision.Blockers)
+	out.Signals = f.signals(decision)
+	out.StartFirst = NewStartFirst(f.snapshot, drainingPolicy(decision), []*snapshot.Node{node}, f.now)
 	if decision.Policy != nil {
 		out.Policy = decision.Policy.Name
 		out.Trigger = decision.Trigger
@@ -235,8 +246,8 @@ func (f *Fleet) checkPod(decision *nodeplan.Decision, pod *snapshot.Pod) (nodepl
 	p := drainingPolicy(decision)
 	checker := nodeplan.NewChecker(f.snapshot, p, decision.Node, decision.Trigger, nil, f.now)
 	outcome := checker.Check(pod)
-	if p.OverridesAt(decision.Trigger, decision.Node.Born, f.now).PodDisruptionBudgets {
-		outcome.RefusedByPDB = nil
+	if nodeplan.OverridesAt(p, decision.Node, decision.Trigger, f.now).PodDisruptionBudgets {
+		outcome = outcome.WithPDBsOverridden()
 	}
 	return outcome, outcome.BlockersFor(pod)
 }
@@ -270,7 +281,7 @@ func (f *Fleet) queueNotes(decision *nodeplan.Decision) (notes []string) {
 }
 
 // budgetReasons are the reasons that depend on which other nodes are in flight.
-var budgetReasons = []plan.Reason{plan.MaxConcurrent, plan.MaxUnavailable, plan.MaxPerWindow, plan.Topology, plan.KeepNodes, plan.SharedPDB}
+var budgetReasons = []plan.Reason{plan.MaxConcurrent, plan.MaxUnavailable, plan.MaxPerWindow, plan.Topology, plan.KeepNodes, plan.SharedPDB, plan.MaxSurge}
 
 // budgetNotes names the nodes that the plan starts ahead of this one. Its blockers count them as in
 // flight, which would puzzle a reader who sees that they have not begun.

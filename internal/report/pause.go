@@ -23,6 +23,10 @@ type Pause struct {
 	Acknowledged bool                   `json:"acknowledged"`
 	// Outstanding has the requests that the acknowledgement waits for.
 	Outstanding []string `json:"outstanding,omitempty"`
+	// NodesToHold counts the nodes whose marks of holdAutoscalers it waits for.
+	NodesToHold int `json:"nodesToHold,omitempty"`
+	// CanStillDisrupt has what else can take nodes while it is in force.
+	CanStillDisrupt []v1alpha1.Disruptor `json:"canStillDisrupt,omitempty"`
 	// Breaker names the policy whose breaker made the pause.
 	Breaker string `json:"breaker,omitempty"`
 	// Retiring has the nodes whose retirement cannot be recalled.
@@ -53,6 +57,8 @@ func NewPause(object *v1alpha1.DisruptionPause) Pause {
 	_, pause.Acknowledged = conditionMessage(object, v1alpha1.ConditionAcknowledged, metav1.ConditionTrue)
 	if object.Status.ObservedGeneration == object.Generation {
 		pause.Outstanding = object.Status.Outstanding
+		pause.NodesToHold = int(object.Status.NodesToHold)
+		pause.CanStillDisrupt = object.Status.CanStillDisrupt
 	}
 	pause.KarpenterDeadline, _ = conditionMessage(object, v1alpha1.ConditionKarpenterDeadline, metav1.ConditionTrue)
 	if problem, notReady := conditionMessage(object, v1alpha1.ConditionReady, metav1.ConditionFalse); notReady {

@@ -40,10 +40,12 @@ type Cleanup struct {
 type Host struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Drain is Leave, Outwait, Evict, Restart, Await or Refuse. It is absent if no policy would drain the node.
+	// Drain is Leave, Outwait, Evict, Restart, StartFirst, Await or Refuse. It is absent if no policy would drain the node.
 	Drain string `json:"drain,omitempty"`
 	// HandOver is set if an operator is left to move the pod.
 	HandOver bool `json:"handOver,omitempty"`
+	// WhyNotStartFirst says why its policy's drain.startFirst doesn't apply to the pod.
+	WhyNotStartFirst string `json:"whyNotStartFirst,omitempty"`
 	// Blockers are the pod's objections to the rotation, whether or not the node is due.
 	Blockers []Blocker `json:"blockers"`
 }
@@ -54,6 +56,7 @@ var drainActions = map[nodeplan.Action]string{
 	nodeplan.AwaitTermination: "Outwait",
 	nodeplan.Evict:            "Evict",
 	nodeplan.Restart:          "Restart",
+	nodeplan.StartFirst:       "StartFirst",
 	nodeplan.AwaitCompletion:  "Await",
 	nodeplan.Refuse:           "Refuse",
 }
@@ -190,6 +193,7 @@ func (f *Fleet) host(pod *snapshot.Pod) *Host {
 		}
 	}
 	host.Drain = drainActions[outcome.Action]
+	host.WhyNotStartFirst = outcome.WhyNotFirst
 	host.HandOver = outcome.HandOver
 	host.Blockers = newBlockers(blockers)
 	return host

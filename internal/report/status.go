@@ -75,6 +75,9 @@ type NodePolicy struct {
 	InFlight int  `json:"inFlight"`
 	// DueNodes has those that nothing holds first, and then the rest in their order.
 	DueNodes []DueNode `json:"dueNodes"`
+	// DueWhen has the progress of each entry, and HeldNodes counts the nodes that bear the marks of holdAutoscalers.
+	DueWhen   []v1alpha1.SignalProgress `json:"dueWhen,omitempty"`
+	HeldNodes int                       `json:"heldNodes,omitempty"`
 }
 
 // DueNode is a node that is due, and whose rotation has not begun.
@@ -125,10 +128,16 @@ func (f *Fleet) Status() *Status {
 
 func (f *Fleet) pauses() []Pause {
 	pauses := []Pause{}
-	for _, p := range f.snapshot.Rules().Pauses {
-		if p.Active(f.now) {
-			pauses = append(pauses, NewPause(snapshot.Latest(f.snapshot, p.Object)))
+	rules := f.snapshot.Rules()
+	for _, p := range rules.Pauses {
+		if !p.Active(f.now) {
+			continue
 		}
+		// The controller may be down, so these come from the nodes themselves and not from the pause's status.
+		pause := NewPause(snapshot.Latest(f.snapshot, p.Object))
+		pause.NodesToHold = len(nodeplan.NodesToHold(f.snapshot, rules, p))
+		pause.CanStillDisrupt = nodeplan.CanStillDisrupt(f.snapshot, rules, p)
+		pauses = append(pauses, pause)
 	}
 	return pauses
 }
@@ -193,10 +202,12 @@ func (f *Fleet) nodePolicy(state *nodeplan.PolicyState) NodePolicy {
 			BudgetRemaining: remaining,
 			Blocked:         blockedByCount(state.Blocked, plan.NodeReasons),
 		},
-		Cap:      p.IsCap(),
-		Nodes:    state.Nodes,
-		InFlight: state.InFlight - notStarted,
-		DueNodes: dueNodes,
+		Cap:       p.IsCap(),
+		Nodes:     state.Nodes,
+		InFlight:  state.InFlight - notStarted,
+		DueNodes:  dueNodes,
+		DueWhen:   SignalProgress(state),
+		HeldNodes: state.Held,
 	}
 }
 

@@ -34,6 +34,9 @@ func (s *step) countsAsFailure() bool {
 	switch {
 	case status.Phase != v1alpha1.PhaseRolledBack:
 		return status.Phase == v1alpha1.PhaseFailed
+	case s.timedOutAwaitingSuccessors():
+		// Nothing was lost, but the next node's successors would probably find no room either.
+		return true
 	case !s.hasEvicted() || slices.Contains(externalReasons, status.Reason):
 		return false
 	case isClosedWindow(status.Reason):
@@ -42,6 +45,11 @@ func (s *step) countsAsFailure() bool {
 		return s.ledgerAsRead.Setbacks[s.rotation.Spec.NodeUID].Evicted
 	}
 	return true
+}
+
+func (s *step) timedOutAwaitingSuccessors() bool {
+	status := &s.rotation.Status
+	return status.Reason == reasonDrainTimeout && slices.ContainsFunc(status.Pods, mayBeLetGo)
 }
 
 // failuresWithThisOne is the policy's count of failures in a row, once the grant's rotation is added to it.
@@ -57,6 +65,8 @@ func (s *step) causeThatWouldRecur(staysCordoned bool) string {
 	switch {
 	case status.Reason == reasonRecoveryTimeout && s.owesReplacement():
 		return "the pool did not refill: " + whyStopping(status)
+	case status.Reason == reasonSignalPersists:
+		return whyStopping(status)
 	case status.Reason == reasonRetireTimeout && requestWasIgnored:
 		return retire.Describe(s.lastKnownRetireSettings().Method).IfIgnored
 	}
@@ -113,7 +123,7 @@ func (s *step) tripBreakerAtMaxFailures(ctx context.Context) (breakerState, erro
 		return breakerState{maxFailures: owner.Recovery.MaxFailures}, nil
 	}
 	outcome := "failed"
-	if status.Phase == v1alpha1.PhaseRolledBack {
+	if status.Phase == v1alpha1.PhaseRolledBack && s.hasEvicted() {
 		outcome = "evicted pods for nothing"
 	}
 	reason := fmt.Sprintf("failed rotations in a row: %d; the last, %s of node %s, %s: %s", failures, s.name, s.grant.Node, outcome, status.Message)

@@ -32,11 +32,10 @@ func (s *step) enforcePreconditions() error {
 	if err := s.enforcePausesAndWindows(); err != nil {
 		return err
 	}
-	if !nodeplan.StillDue(s.rules, s.nodeRecord, spec.Policy, spec.Trigger, s.now) {
+	if !nodeplan.StillDue(s.rules, s.nodeRecord, spec.Policy, spec.Trigger, s.now) && !s.outlastsItsSignal() {
 		return rollBack(reasonNoLongerDue, "the node is no longer due under policy "+spec.Policy)
 	}
-	hardExpiry := s.nodeRecord.Born.Add(s.policy.HardAfter)
-	s.wakeAtDeadline(hardExpiry)
+	s.wakeAtDeadline(nodeplan.OverridesFrom(s.policy, s.nodeRecord, s.now))
 	if blockers := nodeplan.NodeProtection(s.nodeRecord, s.overrides()); len(blockers) > 0 {
 		return rollBackFor(blockers...)
 	}
@@ -48,14 +47,14 @@ func (s *step) wasCordoned() bool {
 	return s.rotation.Status.CordonedAt != nil || marks.Marked(s.node, s.name)
 }
 
-// hasOurCordon reports whether the node still has both the label and the cordon that the rotation gave it.
+// hasOurCordon reports whether the node still has the rotation's label, and the cordon that it gave or found.
 func (s *step) hasOurCordon() bool {
-	return marks.Marked(s.node, s.name) && marks.OurCordon(s.node)
+	return marks.Marked(s.node, s.name) && marks.StillCordoned(s.node)
 }
 
-// overrides gives the protections that hardExpiry sets aside for the node now.
+// overrides gives the protections that are set aside for the node now.
 func (s *step) overrides() policy.Overrides {
-	return s.policy.OverridesAt(s.rotation.Spec.Trigger, s.nodeRecord.Born, s.now)
+	return nodeplan.OverridesAt(s.policy, s.nodeRecord, s.rotation.Spec.Trigger, s.now)
 }
 
 // pausesAndWindows describes the rotation for the planner's checks of pauses and windows.
@@ -124,6 +123,10 @@ func (s *step) surveyNode(ctx context.Context) (*drain.Survey, error) {
 // surveyPods reads the node's pods from the API server, and stops the rotation if they rule out the drain.
 func (s *step) surveyPods(ctx context.Context, settings policy.Retire, drainRules []snapshot.DrainRule) (*drain.Survey, error) {
 	target := drain.Target{Rotation: s.rotation, Node: s.nodeRecord, Policy: s.policy, Retire: settings, DrainRules: drainRules}
+	if s.rotation.Status.Phase == v1alpha1.PhaseDraining {
+		timing, _ := s.drainTiming()
+		target.Forced = timing == drainForced
+	}
 	if err := s.ensurePods(ctx, s.node.Name); err != nil {
 		return nil, err
 	}

@@ -10,5 +10,5 @@
 // later step, and says whether, or for what, the rotation is still waiting.
 //
 // A phase stops the rotation short by returning a stopError. The next step undoes the rotation's marks
-// (undo.go), and later ones give its budget back (finished.go).
+// (undo.go, takingback.go), and later ones give its budget back (finished.go).
 package rotation

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/guard"
+	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/surge"
@@ -45,6 +47,14 @@ func (s *step) draining(ctx context.Context) error {
 		return s.drainTimeout(ctx, status.Message)
 	case err != nil:
 		return err
+	}
+	// After a timeout the undo does this, and an error here must not keep the rotation from getting there.
+	if timing != drainTimedOut {
+		if tookBack, err := s.takeBackInMidDrain(ctx, survey); err != nil || tookBack {
+			return err
+		}
+	}
+	switch {
 	case len(survey.Protected) > 0 && timing != drainInTime:
 		return s.drainTimeout(ctx, status.Message)
 	case len(survey.Protected) > 0:
@@ -198,15 +208,21 @@ func (s *step) moveGroup(ctx context.Context, survey *drain.Survey, group []drai
 		}
 	}
 
-	var firstWait string
+	replaced, firstWait, startErr := s.startSuccessors(ctx, survey, group)
+	if isStop(startErr) || errors.Is(startErr, guard.ErrStale) {
+		return startErr
+	}
 	var evictions []*eviction
+	for _, pod := range replaced {
+		evictions = append(evictions, &eviction{pod: pod})
+	}
 	// moved are the pods that have been asked to go, and have not refused.
 	var moved []drain.Pod
 	for _, pod := range group {
 		rollout := rollouts[pod.Object.UID]
 		alreadyRestarted := rollout != nil && s.wasRestarted(pod, rollout)
 		switch {
-		case !pod.Moves() || alreadyRestarted:
+		case !pod.Moves() || alreadyRestarted || pod.Action == nodeplan.StartFirst:
 		case usesSurge && surge.Needed(pod) && room.Placed[pod.Object.UID] == nil:
 			firstWait = cmp.Or(firstWait, room.WaitingFor)
 		case rollout != nil:
@@ -226,7 +242,7 @@ func (s *step) moveGroup(ctx context.Context, survey *drain.Survey, group []drai
 		}
 	}
 	releaseErr := s.makeWayForSuccessors(ctx, moved, room)
-	if err := cmp.Or(evictErr, releaseErr); err != nil {
+	if err := cmp.Or(evictErr, startErr, releaseErr); err != nil {
 		return err
 	}
 	firstWait = cmp.Or(firstWait, "waiting for pod "+survey.Pods[0].Record.Key()+" to stop")

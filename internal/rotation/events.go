@@ -36,7 +36,7 @@ func (s *step) reportPhase() {
 	}
 }
 
-// reportCordon emits an Event for the cordon, and one for each protection that hardExpiry set aside for it.
+// reportCordon emits an Event for the cordon, and one for each protection that was set aside for it.
 func (s *step) reportCordon() {
 	note := fmt.Sprintf("cordoned for rotation %s: %s under policy %s", s.name, s.rotation.Spec.Trigger, s.policy.Name)
 	s.emitEvent(s.node, s.rotation, corev1.EventTypeNormal, "RotationStarted", note)
@@ -44,23 +44,4 @@ func (s *step) reportCordon() {
 	if overridden := nodeplan.NodeProtection(s.nodeRecord, policy.Overrides{}); len(overridden) > 0 {
 		s.reportOverride(v1alpha1.OverrideDoNotDisrupt, s.rotation, describeBlockers(overridden))
 	}
-}
-
-// reportIfWindowOverridden finds out whether only hardExpiry let a request through a closed window.
-// The override goes by age, so it checks the windows again for a copy of the node whose age is zero.
-func (s *step) reportIfWindowOverridden() {
-	newNode := *s.nodeRecord
-	newNode.Born = s.now
-	check := s.pausesAndWindows()
-	check.Node = &newNode
-	if blockers, _ := check.Blockers(s.rules, s.now); len(blockers) > 0 {
-		s.reportOverride(v1alpha1.OverrideWindows, s.rotation, describeBlockers(blockers))
-	}
-}
-
-// reportOverride counts and shows an action that only hardExpiry allowed. related is the pod, or else the rotation.
-func (s *step) reportOverride(override v1alpha1.Override, related runtime.Object, what string) {
-	s.Counters.Forced(s.policy.Name, override)
-	note := "hardExpiry of policy " + s.policy.Name + " overrode this: " + what
-	s.emitEvent(s.node, related, corev1.EventTypeWarning, "Forced"+string(override), note)
 }

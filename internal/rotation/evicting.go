@@ -34,7 +34,8 @@ type eviction struct {
 	// waitingFor says why the pod stays for now. It is "" once the pod has gone.
 	waitingFor string
 
-	isLastReplica bool
+	// needsPoll is set if no watch may report the end of that wait.
+	needsPoll bool
 	// result and err are those of the last request.
 	result drain.Result
 	err    error
@@ -50,7 +51,13 @@ func (s *step) evict(ctx context.Context, survey *drain.Survey, evictions []*evi
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(evictions, func(e *eviction) bool { return e.isLastReplica }) {
+	err = parallel.Each(ctx, groupByPDB(notWaiting(evictions)), func(sharingPDB []*eviction) error {
+		return s.holdEvictionsUnderInflatedPDBs(ctx, sharingPDB)
+	})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(evictions, func(e *eviction) bool { return e.needsPoll }) {
 		s.wakeIn(siblingPollInterval)
 	}
 	toSend := notWaiting(evictions)
@@ -102,12 +109,13 @@ func groupByPDB(evictions []*eviction) (groups [][]*eviction) {
 }
 
 // checkMayLeave makes the checks that need the API server.
-func (s *step) checkMayLeave(ctx context.Context, survey *drain.Survey, e *eviction) (err error) {
-	e.isLastReplica, err = s.isLastReplica(ctx, survey, e.pod)
+func (s *step) checkMayLeave(ctx context.Context, survey *drain.Survey, e *eviction) error {
+	isLastReplica, err := s.isLastReplica(ctx, survey, e.pod)
 	if err != nil {
 		return err
 	}
-	if e.isLastReplica {
+	if isLastReplica {
+		e.needsPoll = true
 		blocker := lastReplicaBlocker(e.pod)
 		if !s.overrides().DoNotDisrupt {
 			e.waitingFor = blocker.Message()
@@ -234,13 +242,15 @@ func (s *step) sendEviction(ctx context.Context, e *eviction) {
 // not done always, because an eviction that fails on them has used up some of its PDB's room for two minutes.
 func (s *step) evictionPreconditions(pod drain.Pod) metav1.Preconditions {
 	preconditions := metav1.Preconditions{UID: &pod.Object.UID}
-	// A pod that is not Ready skips the check for a last replica. If it has become Ready since it was
-	// read, another rotation may be relying on it.
-	skippedLastReplicaCheck := pod.Replicated && !pod.Record.Ready
+	// A pod that is not Ready skips the check for a last replica, and gets no successor first. If it has become
+	// Ready since it was read, another rotation may be relying on it.
+	skippedChecks := !pod.Record.Ready && (pod.Replicated || s.rules.UsesStartFirst())
+	// If someone has taken the pod back meanwhile, its ReplicaSet is removing the successor.
+	mustStillBeLetGo := pod.Record.LetGo
 	// A slow API server leaves time for someone to protect the pod after it was read.
 	readsAreOld := s.Clock.Since(s.now) > guard.MinReadLife
 	keepsFailing := s.evictionRetries.Last(pod.Object.UID).Count >= maxPinnedEvictions
-	if skippedLastReplicaCheck || readsAreOld && !keepsFailing {
+	if skippedChecks || mustStillBeLetGo || readsAreOld && !keepsFailing {
 		preconditions.ResourceVersion = &pod.Object.ResourceVersion
 	}
 	return preconditions

@@ -144,8 +144,8 @@ func (s *step) updateBackOff(latest *ledger.Ledger, grant *ledger.Grant, now tim
 	switch {
 	case status.Phase == v1alpha1.PhaseSucceeded || s.node == nil:
 		delete(latest.Setbacks, grant.NodeUID)
-	case reason == string(plan.Paused) || reason == reasonReleased:
-		// The cause had nothing to do with the node, so it keeps its place in the queue.
+	case reason == string(plan.Paused) || reason == reasonReleased || reason == reasonSignalPersists:
+		// The cause had nothing to do with the node, or the breaker holds it. So it keeps its place in the queue.
 	case isClosedWindow(reason):
 		// It needs no delay, and only goes behind the nodes that have not been tried.
 		latest.SetBack(grant, reason, 0, now)

@@ -17,7 +17,7 @@ const (
 	forgetAfter = 10 * resyncInterval
 )
 
-// stepMemory is what one step of a rotation leaves for the next. It only saves time and requests, so losing it does no harm.
+// stepMemory is what one step of a rotation leaves for the next. Losing it costs only time and requests.
 type stepMemory struct {
 	// rotation is the NodeRotation as the last step read or wrote it, or nil. Nothing changes it.
 	rotation *v1alpha1.NodeRotation
@@ -27,6 +27,11 @@ type stepMemory struct {
 	// failure is the error of the last step, or nil. The next step then waits for retry.
 	failure error
 	retry   backoff.Delay
+
+	// refusedSince is when successors began to be refused with nothing else on the move, or zero.
+	refusedSince time.Time
+	// mayRetryRefused is set if pods have moved since refused successors were last asked for anew.
+	mayRetryRefused bool
 
 	steppedAt time.Time
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -21,20 +23,30 @@ func (s *step) awaitStuckPDBs(pods []drain.Pod) (waiting bool, err error) {
 		return false, nil
 	}
 	for _, pod := range pods {
-		if !s.hasStuckPDB(pod) {
-			s.stuckPDBs.Forget(pod.Object.UID)
-			continue
+		stuck, err := s.awaitStuckPDB(pod, pod.Object.UID)
+		if err != nil {
+			return false, err
 		}
-		stuck := s.stuckPDBs.Record(pod.Object.UID, "", s.now)
-		deadline := stuck.Since.Add(stuckPDBTimeout)
-		if s.reached(deadline) {
-			return false, rollBackFor(pod.OwnBlockers()...)
+		if stuck {
+			s.setMessage(describeBlockers(pod.OwnBlockers()))
+			waiting = true
 		}
-		s.wakeAt(deadline)
-		s.setMessage(describeBlockers(pod.OwnBlockers()))
-		waiting = true
 	}
 	return waiting, nil
+}
+
+// awaitStuckPDB runs the timer of that key while the pod's PDB looks stuck, and gives a stop once it has run out.
+func (s *step) awaitStuckPDB(pod drain.Pod, timer types.UID) (stuck bool, err error) {
+	if !s.hasStuckPDB(pod) {
+		s.stuckPDBs.Forget(timer)
+		return false, nil
+	}
+	deadline := s.stuckPDBs.Record(timer, "", s.now).Since.Add(stuckPDBTimeout)
+	if s.reached(deadline) {
+		return true, rollBackFor(pod.OwnBlockers()...)
+	}
+	s.wakeAt(deadline)
+	return true, nil
 }
 
 // hasStuckPDB reports whether a PDB holds the pod that has failed, or that has no room although no pod is missing.

@@ -4,12 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/parallel"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
+	"github.com/ebbtide-dev/ebbtide/internal/report/condition"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/marks"
+	"github.com/ebbtide-dev/ebbtide/internal/rotation/startfirst"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
 
@@ -32,6 +36,9 @@ func (s *step) pending(ctx context.Context) error {
 		if err := s.checkInService(); err != nil {
 			return err
 		}
+		if err := s.checkReplacementsAreNotDue(); err != nil {
+			return err
+		}
 		if err := s.checkRights(ctx); err != nil {
 			return err
 		}
@@ -50,6 +57,7 @@ func (s *step) pending(ctx context.Context) error {
 	}
 
 	status.CordonedAt = s.timestamp()
+	s.recordWhy()
 	if len(survey.Protected) > 0 {
 		s.enterPhase(v1alpha1.PhaseWaiting, "waiting for "+describeBlockers(survey.Protected))
 	} else {
@@ -58,10 +66,24 @@ func (s *step) pending(ctx context.Context) error {
 	return nil
 }
 
-// checkInService leaves a node to whoever has taken it out of service.
+// recordWhy keeps in status what the node shows of the cause, since that goes with the node.
+func (s *step) recordWhy() {
+	status := &s.rotation.Status
+	status.Signals = nodeplan.SignalsDue(s.policy, s.nodeRecord, s.now)
+	if s.nodeRecord.Rotate {
+		status.RotateReason = condition.Clip(s.node.Annotations[v1alpha1.AnnotationRotateReason])
+	}
+	if s.overrides().Freezes {
+		s.noteForced(v1alpha1.OverrideWindows)
+	}
+}
+
+// checkInService leaves a node to whoever has taken it out of service, unless a person has asked for its rotation.
 func (s *step) checkInService() error {
 	var why string
-	s.View.Read(func(snap *snapshot.Snapshot) { why = snap.OutOfService(s.nodeRecord) })
+	s.View.Read(func(snap *snapshot.Snapshot) {
+		why = nodeplan.LeftToOthers(snap, s.nodeRecord, s.rotation.Spec.Trigger)
+	})
 	if s.nodeRecord.Rotation != "" {
 		why = "bears the mark of rotation " + s.nodeRecord.Rotation
 	}
@@ -71,12 +93,13 @@ func (s *step) checkInService() error {
 	return nil
 }
 
-// dryRunEvictions asks admission, once in a rotation, about each pod that the drain would evict. Only a
-// denial or a webhook that is down stops the rotation. The drain copes with any other answer.
+// dryRunEvictions asks admission, once in a rotation, about each pod that the drain would evict or let go.
+// Only a denial or a webhook that is down stops the rotation. The drain copes with any other answer.
 func (s *step) dryRunEvictions(ctx context.Context, pods []drain.Pod) error {
 	status := &s.rotation.Status
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod drain.Pod) bool {
-		return pod.Action != nodeplan.Evict || s.denialMeansWait(pod)
+		isEvicted := pod.Action == nodeplan.Evict || pod.Action == nodeplan.StartFirst
+		return !isEvicted || s.denialMeansWait(pod)
 	})
 	if status.CheckedAt != nil || len(pods) == 0 {
 		return nil
@@ -87,6 +110,13 @@ func (s *step) dryRunEvictions(ctx context.Context, pods []drain.Pod) error {
 		err := drain.DryRunEviction(dryRunCtx, s.Client, pod.Object)
 		if drain.Denied(err) || drain.WebhookIsDown(err) {
 			return s.rollBackForObstacle(evictionDenied(pod, err))
+		}
+		if pod.Action != nodeplan.StartFirst || pod.Record.MarkedBy != "" {
+			return nil
+		}
+		err = startfirst.LetGo(dryRunCtx, s.Client, pod.Object, s.rotation, client.DryRunAll)
+		if startfirst.Refused(err) || drain.WebhookIsDown(err) {
+			return s.rollBackForObstacle(cannotLetGo(pod, err.Error()))
 		}
 		return nil
 	})

@@ -113,9 +113,15 @@ func (s *step) readNode(ctx context.Context, name string, uid types.UID) error {
 	// A replacement may have the same name.
 	if node.UID == uid {
 		s.node = node
-		s.nodeRecord = snapshot.NewNode(node)
+		s.makeNodeRecord()
 	}
 	return nil
+}
+
+// makeNodeRecord takes the node's drift from the cache, since the Node object doesn't show it.
+func (s *step) makeNodeRecord() {
+	s.nodeRecord = snapshot.NewNode(s.node)
+	s.View.Read(func(snap *snapshot.Snapshot) { s.nodeRecord.Drift = snap.DriftOf(s.nodeRecord) })
 }
 
 // ensureRules asks for the rules once in a step.

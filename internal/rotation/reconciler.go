@@ -3,6 +3,7 @@ package rotation
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -73,6 +74,8 @@ type step struct {
 	hasWritten bool
 	// hasSent is set once the guard has admitted one of its requests.
 	hasSent atomic.Bool
+	// forcedMu covers status.forced.
+	forcedMu sync.Mutex
 	// sendUntil is when the step's entry in status.senders expires. It is zero until there is one.
 	sendUntil time.Time
 

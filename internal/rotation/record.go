@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
+	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -29,6 +30,7 @@ func (s *step) recordPods(pods []drain.Pod) (podArrived bool) {
 		if pod.Moves() {
 			drained.Workload = pod.Top.UID
 			drained.Ready = pod.Record.Ready
+			drained.StartsFirst = drained.StartsFirst || pod.Action == nodeplan.StartFirst
 			status.PodsVersion = snapshot.LaterVersion(status.PodsVersion, pod.Object.ResourceVersion)
 		}
 	}

@@ -49,6 +49,13 @@ func (s *step) recovering(ctx context.Context) error {
 		waitingFor = unrecovered[0].message
 	}
 
+	if signal := s.signalAfterReboot(); waitingFor == "" && signal != "" {
+		if s.reached(deadline) {
+			return fail(reasonSignalPersists, timeoutMessage("recovery.timeout", limit, signal+"; another reboot would not clear that, so put right what sets it"))
+		}
+		waitingFor = "waiting for the signal to clear: " + signal
+	}
+
 	switch {
 	case waitingFor == "":
 		s.enterPhase(v1alpha1.PhaseSucceeded, "the node was retired, and its workloads have recovered")
@@ -173,7 +180,10 @@ func (s *step) explainUnschedulable(ctx context.Context) string {
 	if pod == nil {
 		return ""
 	}
-	text := "; pod " + pod.Key() + " cannot be scheduled, so the pool seems to be full: add room or an autoscaler, and turn on surge"
+	text := "; pod " + pod.Key() + " cannot be scheduled, so the pool seems to be full: add room or an autoscaler"
+	if !slices.ContainsFunc(s.rotation.Status.Pods, mayBeLetGo) {
+		text += ", and turn on surge"
+	}
 	var live corev1.Pod
 	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}, &live); err == nil {
 		text += " (" + snapshot.SchedulerMessage(&live) + ")"

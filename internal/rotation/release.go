@@ -38,6 +38,7 @@ func Release(ctx context.Context, c client.Client, namespace string, now time.Ti
 	return errors.Join(
 		r.readRotations(ctx),
 		r.readNodes(ctx),
+		r.releasePods(ctx),
 		r.endRotations(ctx),
 		r.releaseNodes(ctx),
 		r.deletePlaceholders(ctx),
@@ -191,7 +192,7 @@ func (r *releaser) releaseNodes(ctx context.Context) error {
 	for i := range r.nodes.Items {
 		node := &r.nodes.Items[i]
 		before := snapshot.NewNode(node)
-		if !r.hasMarks(node) && !before.Steered {
+		if !r.hasMarks(node) && !before.Steered && !marks.HasAnnotations(node) {
 			continue
 		}
 		whyCordoned := r.whyCordoned[r.markedBy[node.UID]]
@@ -221,6 +222,9 @@ func (r *releaser) releaseNode(ctx context.Context, node *corev1.Node, keepCordo
 		if err := removeMarks(ctx, r.client, node, r.now); err != nil {
 			return err
 		}
+	}
+	if err := marks.Annotate(ctx, r.client, node, false, nil, r.now); err != nil {
+		return err
 	}
 	return marks.Steer(ctx, r.client, node, false)
 }

@@ -52,6 +52,11 @@ func (s *step) neededRights() (rights []retire.Right) {
 	if s.policy.Drain.SingleReplica == v1alpha1.SingleReplicaRestart {
 		rights = append(rights, retire.Right{Verb: "patch", Group: "apps", Resource: "deployments", Feature: "restart"})
 	}
+	if s.policy.Drain.StartFirst {
+		rights = append(rights,
+			retire.Right{Verb: "patch", Resource: "pods", Feature: "startFirst"},
+			retire.Right{Verb: "get", Group: "apps", Resource: "deployments", Feature: "startFirst"})
+	}
 	if s.overrides().PodDisruptionBudgets {
 		rights = append(rights, retire.Right{Verb: "delete", Resource: "pods", Feature: "forceDelete"})
 	}

@@ -85,8 +85,11 @@ func (s *step) showError(ctx context.Context, err error) {
 	if passesByItself || isFirstSlowStep || s.savedStatus.Phase == "" {
 		return
 	}
-	s.rotation.Status = *s.savedStatus.DeepCopy()
 	status := &s.rotation.Status
+	// What the step has forced has happened, and no later step would find that out.
+	forced := status.Forced
+	*status = *s.savedStatus.DeepCopy()
+	status.Forced = forced
 	// After a slow step the entry stays, since the next must not be slowed by writing it again.
 	if !errors.Is(err, guard.ErrStale) {
 		s.leaveSenders()

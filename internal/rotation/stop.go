@@ -35,6 +35,7 @@ const (
 	reasonRetireFailed    = "RetireFailed"
 	reasonRetireTimeout   = "RetireTimeout"
 	reasonRecoveryTimeout = "RecoveryTimeout"
+	reasonSignalPersists  = "SignalPersists"
 )
 
 // stopError is what a phase returns to stop the rotation short. Any other error is retried.

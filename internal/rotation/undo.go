@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -44,6 +45,13 @@ func (s *step) stopping(ctx context.Context) error {
 // undo removes all that the rotation has made, and only that. If the node's retirement is under way it
 // leaves the node cordoned, and says why. A pause doesn't hold it back.
 func (s *step) undo(ctx context.Context) (whyCordoned string, err error) {
+	// The pods come first, or their successors could be scheduled on the node. Neither part waits for the other to succeed.
+	podsErr := s.undoPodMarks(ctx)
+	whyCordoned, err = s.undoAllButPods(ctx)
+	return whyCordoned, cmp.Or(podsErr, err)
+}
+
+func (s *step) undoAllButPods(ctx context.Context) (whyCordoned string, err error) {
 	if s.hasMarksOnNode() {
 		// Only the write to the node can show that the node is gone. A NotFound from this look may be for a Secret.
 		hold, err := s.Retirer.FindHold(ctx, s.retireTarget(s.lastKnownRetireSettings()), s.now)
@@ -137,7 +145,7 @@ func (s *step) recallAnnouncement() {
 		announcement.JobEndedAt = status.FinishedAt.Time
 	}
 	marks.SetAnnouncement(s.node, *announcement)
-	s.nodeRecord = snapshot.NewNode(s.node)
+	s.makeNodeRecord()
 }
 
 // lastKnownRetireSettings gives those that the rotation has recorded, else those of its policy, else the defaults.

@@ -27,6 +27,9 @@ func Unfinished(snap *snapshot.Snapshot) (names []string) {
 			names = append(names, pod.Owner.Name)
 		}
 	}
+	for _, pod := range snap.MarkedPods() {
+		names = append(names, pod.MarkedBy)
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -54,7 +57,7 @@ func Concerned(snap *snapshot.Snapshot, change snapshot.Change) (names []string)
 
 // concerns reports whether a change may matter to the rotation of the named node.
 func concerns(snap *snapshot.Snapshot, change snapshot.Change, nodeName string, status *v1alpha1.NodeRotationStatus) bool {
-	if change.Node == nodeName || change.LocalVolume {
+	if change.Node == nodeName || change.LocalVolume || change.Selectors {
 		return true
 	}
 	phase := status.Phase

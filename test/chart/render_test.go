@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const allMonitoring = "monitoring: {serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}\n"
@@ -72,6 +73,30 @@ func TestPoliciesSwitchOnWhatTheyNeed(t *testing.T) {
 		want := Render(t, "ebbtide", FeaturesOnly(test.features), "rbac-controller.yaml")
 		if got != want {
 			t.Errorf("%s does not give the rights of {%s}:\n%s", test.policy, test.features, got)
+		}
+	}
+}
+
+func TestStartFirstBringsItsRightWithThePolicyThatNarrowsIt(t *testing.T) {
+	const byPolicy = "nodeRotationPolicies: {a: {drain: {startFirst: true}}}"
+	for _, test := range []struct {
+		values, version string
+		right, narrowed bool
+	}{
+		{"", "1.30.0", false, false},
+		{"features: {startFirst: true}", "1.29.4", true, false},
+		{"features: {startFirst: true}", "v1.30.2-eks-1552ad0", true, true},
+		{byPolicy, "1.34.0", true, true},
+	} {
+		manifests, err := Helm(t, "", test.values, "template", "ebbtide", Dir, "--kube-version="+test.version)
+		must(t, err)
+		has := func(kind string) bool {
+			return slices.ContainsFunc(Objects(t, manifests), func(object *unstructured.Unstructured) bool {
+				return object.GetKind() == kind && object.GetName() == "ebbtide-start-first"
+			})
+		}
+		if has("ClusterRoleBinding") != test.right || has("ValidatingAdmissionPolicyBinding") != test.narrowed {
+			t.Errorf("%+v: got the right: %t, and the policy: %t", test, has("ClusterRoleBinding"), has("ValidatingAdmissionPolicyBinding"))
 		}
 	}
 }

@@ -25,11 +25,32 @@ type tenantsProxy struct {
 	ledgerRequests, policyReads atomic.Int64
 	// deletions has a cluster.Interceptor for each such namespace.
 	deletions sync.Map
+	// ledgerLags delays the events of the Ledger's watch, so that the controller's cache is behind its own writes.
+	ledgerLags atomic.Bool
 }
+
+// laggingWatch passes a watch's events on late while lags is set.
+type laggingWatch struct {
+	http.ResponseWriter
+	lags *atomic.Bool
+}
+
+func (w laggingWatch) Write(event []byte) (int, error) {
+	if w.lags.Load() {
+		time.Sleep(3 * time.Second)
+	}
+	return w.ResponseWriter.Write(event)
+}
+
+// Unwrap lets the proxy flush each event.
+func (w laggingWatch) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (p *tenantsProxy) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	switch path := r.URL.Path; {
 	case r.URL.Query().Has("watch"):
+		if strings.Contains(path, "/ledgers") {
+			w = laggingWatch{w, &p.ledgerLags}
+		}
 	case strings.Contains(path, "/ledgers"):
 		p.ledgerRequests.Add(1)
 	case r.Method == http.MethodGet && strings.Contains(path, "podcleanuppolicies"):
@@ -157,14 +178,14 @@ webhooks:
 }
 
 func troubledNamespacesLeaveTheBudget(e *harness.Env, p *tenantsProxy) {
-	const hanging, healthyPods = 20, 30
+	const hanging, podsEach, healthyPods = 20, 3, 30
 	var namespaces []string
 	var timedOut atomic.Int64
 	answer := make(chan struct{})
 	for i := range hanging {
 		namespace := fmt.Sprint("hanging-", i)
 		namespaces = append(namespaces, namespace)
-		addFinishedPods(e, namespace, 3)
+		addFinishedPods(e, namespace, podsEach)
 		p.onDeletion(namespace, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			select {
 			case <-answer:
@@ -178,8 +199,15 @@ func troubledNamespacesLeaveTheBudget(e *harness.Env, p *tenantsProxy) {
 
 	// The first request in each namespace cannot be known to hang, and must be charged while it might succeed.
 	budget := fmt.Sprintf("windows: [open], budget: {maxPerWindow: %d}", healthyPods+hanging)
-	policy := clusterPolicyFor(e, "shared", budget, append(namespaces, "healthy")...)
+	policy := clusterPolicyFor(e, "shared", budget+", dryRun: true", append(namespaces, "healthy")...)
+	// The controller can keep budget only for pods that it has seen.
+	e.AwaitObject("the controller has seen every pod", policy, func() error {
+		return harness.Want(policy.Status.Due == hanging*podsEach+healthyPods, "%d are due", policy.Status.Due)
+	})
+	p.ledgerLags.Store(true)
+	e.Patch(policy, "spec: {dryRun: false}")
 	e.AwaitPods("healthy")
+	p.ledgerLags.Store(false)
 	e.Must(harness.Want(timedOut.Load() == 0, "the healthy namespace waited until %d requests had timed out", timedOut.Load()))
 
 	close(answer)

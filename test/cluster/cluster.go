@@ -38,6 +38,8 @@ const (
 
 // Options configure a cluster. The zero value gives a whole one.
 type Options struct {
+	// MoreControllers are those of the controller manager that few tests need, such as "resourcequota".
+	MoreControllers []string
 	// Dir holds the data and the logs. By default it is a temporary folder that Stop removes.
 	Dir string
 	// Scheme is for Client, and defaults to Kubernetes' own kinds. It must include those.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -150,7 +151,10 @@ func (c *Cluster) startScheduler(context.Context) error {
 
 func (c *Cluster) startControllerManager(ctx context.Context) error {
 	manager, err := c.runComponent("kube-controller-manager",
-		"--controllers="+strings.Join(controllers, ","), "--flex-volume-plugin-dir="+c.path("volume-plugins"))
+		"--controllers="+strings.Join(slices.Concat(controllers, c.options.MoreControllers), ","),
+		"--horizontal-pod-autoscaler-sync-period=1s",
+		"--node-monitor-grace-period=24h", // KWOK sends no heartbeats here.
+		"--flex-volume-plugin-dir="+c.path("volume-plugins"))
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,16 @@ func (c *Cluster) InstallEbbtide(ctx context.Context) error {
 	return err
 }
 
+// InstallStartFirst adds the rights of drain.startFirst, with the admission policy that narrows them where there can be one.
+func (c *Cluster) InstallStartFirst(ctx context.Context) error {
+	path := filepath.Join(Root(), "config", "start-first")
+	if !HasAdmissionPolicies() {
+		path = filepath.Join(path, "rbac.yaml")
+	}
+	_, err := c.Kubectl(ctx, "", "apply", "--server-side", "--validate=false", "-f", path)
+	return err
+}
+
 // EbbtideKubeconfig is ServiceAccountKubeconfig for the controller.
 func (c *Cluster) EbbtideKubeconfig(ctx context.Context, server string) (string, error) {
 	return c.ServiceAccountKubeconfig(ctx, EbbtideNamespace, EbbtideAccount, server)

@@ -153,6 +153,7 @@ spec:
         properties:
           name: {type: string, maxLength: 9, description: A name.}
           phase: {type: string, enum: [High, Low]}
+          gauge: {type: object, required: [id], properties: {id: {type: string}, site: {type: string}}}
           heights: {type: array, items: {type: integer, minimum: 1}}
           note: {type: string, x-kubernetes-validations: [{rule: self != 'x', message: not x}]}
 `
@@ -181,9 +182,14 @@ func TestWhichChangesToACRDBreakUsers(t *testing.T) {
 		{"maxLength: 9", "x-kubernetes-validations: [{rule: 'false" + unlessUnchanged + "'}]", "Tide/v1.name has gained rule"},
 		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.note) || has(self.phase)'}]", "Tide/v1 has gained rule"},
 		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.more) || true ? false : true'}]", "Tide/v1 has gained rule"},
+		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.gauge) || has(self.gauge.site) || false'}]", "Tide/v1 has gained rule"},
+		{"self != 'x'", `"self != 'x' || true ? false : true"`, "gained rule"},
+		{"self != 'x'", "self != 'x' && self != 'y'", "gained rule"},
 
 		{"phase:", "more: {type: object, required: [a], x-kubernetes-validations: [{rule: has(self.a)}]}\n          phase:", ""},
 		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.more) || has(self.phase)'}]", ""},
+		{"required: [name]", "required: [name]\n        x-kubernetes-validations: [{rule: '!has(self.gauge) || has(self.gauge.id) || false'}]", ""},
+		{"self != 'x'", "self != 'x' || size(self) == 1", ""},
 		{"[td]", "[td, ti]", ""},
 		{"[High, Low]", "[Low, Slack, High]", ""},
 		{"[name]", "[]", ""},

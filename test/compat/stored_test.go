@@ -27,6 +27,7 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/marks"
+	"github.com/ebbtide-dev/ebbtide/internal/rotation/startfirst"
 	"github.com/ebbtide-dev/ebbtide/internal/state/manifest"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
@@ -178,6 +179,25 @@ func TestANodeMarkedByThisVersionIsUnderstoodAndHandedBack(t *testing.T) {
 	}
 }
 
+func TestANodeThatIsHeldIsUnderstoodAndReleased(t *testing.T) {
+	nodes := stored(t, "Node")
+	typed, _ := load(t, nodes[slices.IndexFunc(nodes, func(node *unstructured.Unstructured) bool { return node.GetName() == "worker-4" })])
+	node := typed.(*corev1.Node)
+	n := snapshot.NewNode(node)
+	signalled := time.Date(2027, 1, 3, 12, 0, 0, 0, time.UTC)
+	if !n.RotateNow || !n.Hold.Ours || n.DoNotDisrupt != "" || !n.ScaleDownDisabled || !n.SignalStarts["cve"].Equal(signalled) {
+		t.Errorf("it reads as %+v", n)
+	}
+
+	c := fake.NewClientBuilder().WithObjects(node).Build()
+	must(t, marks.HandBack(t.Context(), c, node, time.Now()))
+	must(t, marks.Annotate(t.Context(), c, node, false, nil, time.Now()))
+	want := []string{snapshot.ScaleDownDisabled, v1alpha1.AnnotationRotate, v1alpha1.AnnotationRotateReason}
+	if left := slices.Sorted(maps.Keys(node.Annotations)); !node.Spec.Unschedulable || !slices.Equal(left, want) {
+		t.Errorf("released, it has %v and %+v", left, node.Spec)
+	}
+}
+
 func TestEveryMarkOnANodeHasAFixture(t *testing.T) {
 	set := map[string]bool{}
 	for _, object := range stored(t, "Node") {
@@ -198,8 +218,31 @@ func TestEveryMarkOnANodeHasAFixture(t *testing.T) {
 	}
 }
 
+func TestPodsMarkedByThisVersionAreUnderstoodAndUnmarked(t *testing.T) {
+	pods := stored(t, "Pod")
+	first, _ := load(t, pods[0])
+	second, _ := load(t, pods[1])
+	letGo := first.(*corev1.Pod)
+	surplus := second.(*corev1.Pod)
+	if pod := snapshot.NewPod(letGo, time.Now()); !pod.LetGo || pod.MarkedBy != "worker-9-5e6f7a8b" || pod.Owner.Name != "web-6d4cf56db6" {
+		t.Errorf("the pod that is let go reads as %+v, of %+v", pod.Traits, pod.Owner)
+	}
+
+	c := fake.NewClientBuilder().WithObjects(letGo, surplus).Build()
+	_, err := startfirst.TakeBack(t.Context(), c, []*corev1.Pod{letGo}, time.Now())
+	must(t, err)
+	must(t, startfirst.UnmarkSurplus(t.Context(), c, surplus))
+	var list corev1.PodList
+	must(t, c.List(t.Context(), &list))
+	for _, pod := range list.Items {
+		if pod.Labels["pod-template-hash"] != "6d4cf56db6" || !maps.Equal(pod.Annotations, map[string]string{corev1.PodDeletionCost: "5"}) {
+			t.Errorf("unmarked, pod %s has %v and %v", pod.Name, pod.Labels, pod.Annotations)
+		}
+	}
+}
+
 func TestAFixtureThatNoLongerFitsIsCaught(t *testing.T) {
-	tide := asObject(t, []byte("{apiVersion: example.com/v1, kind: Tide, name: spring, phase: High, heights: [1], note: full}"))
+	tide := asObject(t, []byte("{apiVersion: example.com/v1, kind: Tide, name: spring, phase: High, heights: [1], note: full, gauge: {id: a, site: b}}"))
 	for _, e := range []edit{
 		{"", "", ""},
 		{"phase:", "stage:", "would drop phase"},

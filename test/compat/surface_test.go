@@ -76,7 +76,8 @@ func breaks(old, now surface) (found []string) {
 		}
 		for _, fact := range after {
 			word, _, _ := strings.Cut(fact, " ")
-			if slices.Contains(offers, word) || bindsOnlyANewField(old, subject, fact) || refusesOnlyNewUnreadableSelectors(subject, fact) {
+			oldObjectsMeetIt := bindsOnlyANewField(old, subject, fact) || passesWithARequiredField(old, subject, fact)
+			if slices.Contains(offers, word) || oldObjectsMeetIt || refusesOnlyNewUnreadableSelectors(subject, fact) {
 				continue
 			}
 			if !slices.ContainsFunc(before, func(was string) bool { return implies(was, fact) }) {
@@ -99,6 +100,15 @@ func bindsOnlyANewField(old surface, subject, fact string) bool {
 	}
 	_, existed := old[subject+"."+match[1]]
 	return !existed
+}
+
+// memberRule matches a CEL rule that holds wherever a field is absent, or has a certain member.
+var memberRule = regexp.MustCompile(`^rule !has\(self\.(\w+)\) \|\| has\(self\.(\w+)\.(\w+)\) \|\| [^?]*$`)
+
+// passesWithARequiredField reports whether the fact is such a rule, and the old surface required that member.
+func passesWithARequiredField(old surface, subject, fact string) bool {
+	match := memberRule.FindStringSubmatch(fact)
+	return match != nil && match[1] == match[2] && slices.Contains(old[subject+"."+match[1]], "required "+match[3])
 }
 
 // unlessUnchanged ends a CEL rule that passes every value which is stored already.
@@ -126,6 +136,10 @@ func implies(old, now string) bool {
 		return newLimit >= oldLimit
 	case strings.HasPrefix(word, "min"):
 		return newLimit <= oldLimit
+	case word == "rule":
+		// Another way to pass can only loosen a rule, unless a conditional takes in what stands before it.
+		added, isWidened := strings.CutPrefix(after, before+" || ")
+		return before == after || isWidened && !strings.Contains(added, "?")
 	case word == "enum":
 		return !slices.ContainsFunc(strings.Fields(before), func(value string) bool { return !slices.Contains(strings.Fields(after), value) })
 	}

@@ -12,6 +12,9 @@ func TestTheDemoPrintsEveryStepInOrder(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out.String())
 	}
 	rest := out.String()
+	if !strings.Contains(rest, "successor checkout-") {
+		t.Errorf("the single replica did not move:\n%s", rest)
+	}
 	for _, line := range []string{
 		"export KUBECONFIG=",
 		"window soon is closed",
@@ -19,7 +22,8 @@ func TestTheDemoPrintsEveryStepInOrder(t *testing.T) {
 		"is drained and removed",
 		"$ ebbtide pause",
 		"$ ebbtide resume",
-		"5 nodes replaced, at most 1 at a time. shop/web never had fewer than 5 of 6 pods Ready. 8 evicted pods cleaned.",
+		"5 nodes replaced, at most 1 at a time. 8 evicted pods cleaned.",
+		"shop/web never had fewer than 6 of 6 pods Ready, and shop/checkout never fewer than 1 of 1.",
 		"The cluster has stopped.",
 	} {
 		_, after, found := strings.Cut(rest, line)

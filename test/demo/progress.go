@@ -30,11 +30,15 @@ type progress struct {
 	readyPods  map[string]bool
 }
 
-// counts are of nodes in the first line, and of pods in the second.
+// counts are of nodes in the first line, and of pods in the others.
 type counts struct {
 	cordoned, mostCordoned, removed, joined int
-	ready, fewestReady, cleaned             int
+	cleaned                                 int
+	web, checkout                           readiness
 }
+
+// readiness is how many of a workload's pods are Ready, and the fewest that have been since it was whole.
+type readiness struct{ wanted, ready, fewest int }
 
 type nodeState int
 
@@ -49,7 +53,7 @@ func newProgress(out io.Writer) *progress {
 	return &progress{
 		out:        out,
 		began:      time.Now(),
-		counts:     counts{fewestReady: replicas},
+		counts:     counts{web: readiness{wanted: replicas, fewest: replicas}, checkout: readiness{wanted: 1, fewest: 1}},
 		nodeStates: map[string]nodeState{},
 		readyPods:  map[string]bool{},
 	}
@@ -154,12 +158,19 @@ func (p *progress) recordPod(pod *corev1.Pod, gone bool) {
 	ready := !gone && snapshot.NewPod(pod, time.Now()).Ready
 	wasReady := p.readyPods[pod.Name]
 	p.readyPods[pod.Name] = ready
+	app := &p.counts.web
+	if pod.Labels["app"] == "checkout" {
+		app = &p.counts.checkout
+	}
 	switch {
 	case ready && !wasReady:
-		p.counts.ready++
+		app.ready++
+		if app.ready > app.wanted {
+			p.printEvent(fmt.Sprintf("  successor %s is Ready on %s", pod.Name, pod.Spec.NodeName))
+		}
 	case wasReady && !ready:
-		p.counts.ready--
-		p.counts.fewestReady = min(p.counts.fewestReady, p.counts.ready)
-		p.printEvent(fmt.Sprintf("  pod %s is evicted from %s; %d of %d are Ready", pod.Name, pod.Spec.NodeName, p.counts.ready, replicas))
+		app.ready--
+		app.fewest = min(app.fewest, app.ready)
+		p.printEvent(fmt.Sprintf("  pod %s stops on %s; %d Ready, %d wanted", pod.Name, pod.Spec.NodeName, app.ready, app.wanted))
 	}
 }

@@ -27,7 +27,7 @@ const (
 	pollInterval = 20 * time.Millisecond
 )
 
-const service = `
+const services = `
 apiVersion: v1
 kind: Namespace
 metadata: {name: shop}
@@ -49,6 +49,24 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: web, namespace: shop}
 spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: checkout, namespace: shop}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: checkout}}
+  template:
+    metadata:
+      labels: {app: checkout}
+      annotations: {test.ebbtide.dev/stop-after: 3s, test.ebbtide.dev/start-after: 1s}
+    spec:
+      containers: [{name: checkout, image: checkout, resources: {requests: {cpu: "1"}}}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: checkout, namespace: shop}
+spec: {minAvailable: 1, selector: {matchLabels: {app: checkout}}}
 `
 
 type demo struct {
@@ -70,12 +88,13 @@ func (d *demo) setUp(ctx context.Context) error {
 		return err
 	}
 	d.cluster = started
-	for _, step := range []func(context.Context) error{d.cluster.InstallEbbtide, d.startController, d.addNodesAndService, d.addEvictedPods} {
+	for _, step := range []func(context.Context) error{d.cluster.InstallEbbtide, d.cluster.InstallStartFirst, d.startController, d.addNodesAndService, d.addEvictedPods} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	d.printEvent(fmt.Sprintf("%d nodes; shop/web has %d replicas, of which its PDB lets 1 be down; %d evicted pods are left over", nodes, replicas, evictedPods))
+	d.printEvent(fmt.Sprintf("%d nodes; shop/web has %d replicas; %d evicted pods are left over", nodes, replicas, evictedPods))
+	d.printEvent("shop/checkout has a single replica, and a PDB that would hold any other drain for good")
 	d.printAccess()
 	return d.watch(ctx, d.cluster.Client)
 }
@@ -96,10 +115,10 @@ func (d *demo) addNodesAndService(ctx context.Context) error {
 	if _, err := d.cluster.StartNodeGroup(ctx, group); err != nil {
 		return err
 	}
-	if _, err := d.cluster.Kubectl(ctx, fmt.Sprintf(service, replicas), "apply", "-f", "-"); err != nil {
+	if _, err := d.cluster.Kubectl(ctx, fmt.Sprintf(services, replicas), "apply", "-f", "-"); err != nil {
 		return err
 	}
-	_, err := d.cluster.Kubectl(ctx, "", "-n", "shop", "rollout", "status", "deployment/web", "--timeout", waitTimeout.String())
+	_, err := d.cluster.Kubectl(ctx, "", "-n", "shop", "rollout", "status", "deployment", "--timeout", waitTimeout.String())
 	return err
 }
 

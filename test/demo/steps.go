@@ -25,6 +25,7 @@ spec:
   expireAfter: 30d
   createdBefore: %q
   budget: {maxConcurrent: 1}
+  drain: {startFirst: true}
   retire: {method: DeleteNode}
 ---
 apiVersion: ebbtide.dev/v1alpha1
@@ -91,14 +92,15 @@ func (d *demo) pauseAndResume(ctx context.Context) error {
 
 func (d *demo) awaitEnd(ctx context.Context) error {
 	done := func(c counts) bool {
-		return c.removed == nodes && c.joined == nodes && c.cleaned == evictedPods && c.ready == replicas
+		return c.removed == nodes && c.joined == nodes && c.cleaned == evictedPods && c.web.ready == replicas && c.checkout.ready == 1
 	}
 	if err := d.await(ctx, "every node is replaced and every evicted pod is gone", done); err != nil {
 		return err
 	}
 	c := d.currentCounts()
 	d.printHeading("Done")
-	d.print(fmt.Sprintf("%d nodes replaced, at most %d at a time. shop/web never had fewer than %d of %d pods Ready. %d evicted pods cleaned.",
-		c.removed, c.mostCordoned, c.fewestReady, replicas, c.cleaned))
+	d.print(fmt.Sprintf("%d nodes replaced, at most %d at a time. %d evicted pods cleaned.", c.removed, c.mostCordoned, c.cleaned))
+	d.print(fmt.Sprintf("shop/web never had fewer than %d of %d pods Ready, and shop/checkout never fewer than %d of 1.",
+		c.web.fewest, replicas, c.checkout.fewest))
 	return nil
 }

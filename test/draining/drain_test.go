@@ -70,7 +70,10 @@ func TestABlockedNodeIsPassedOverUncordoned(t *testing.T) {
 		"a node that a person cordoned first is never uncordoned": func(e *harness.Env) {
 			e.Pool("taken", 2)
 			e.Kubectl("cordon", "taken-1")
-			expectPassedOver(e, "taken", "OutOfService", "cordoned")
+			// A person's request would take the node all the same, so age makes these due.
+			e.OpenWindow("taken")
+			e.Policy("taken", "{windows: [taken], expireAfter: 1s, budget: {maxUnavailable: 2, maxPerWindow: 2}}")
+			expectOnlySecondGoes(e, "taken", "OutOfService", "cordoned")
 			e.Delete(harness.Named[v1alpha1.NodeRotationPolicy]("taken"))
 			e.Holds("the node is never written to", func() error {
 				return e.Writes().Where(func(r harness.Request) bool { return r.Resource == "nodes" && r.Name == "taken-1" }).None()
@@ -83,6 +86,12 @@ func TestABlockedNodeIsPassedOverUncordoned(t *testing.T) {
 func expectPassedOver(e *harness.Env, pool, reason string, mentions ...string) {
 	e.T.Helper()
 	e.Rotate(pool, "budget: {maxUnavailable: 2}")
+	expectOnlySecondGoes(e, pool, reason, mentions...)
+}
+
+// expectOnlySecondGoes shows that of the pool's two due nodes the first waits for the reason, and the second goes.
+func expectOnlySecondGoes(e *harness.Env, pool, reason string, mentions ...string) {
+	e.T.Helper()
 	e.ExpectMention(e.AwaitBlocked(pool, pool+"-1", reason).Message, mentions...)
 	e.AwaitPhase(pool+"-2", v1alpha1.PhaseSucceeded)
 	e.Holds("the blocked node is left alone", e.Untouched(pool+"-1"))

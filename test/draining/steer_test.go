@@ -18,20 +18,13 @@ func TestSteerPodsMovesEachPodAboutOnce(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.StartController()
-	var with, without float64
-	e.Together(harness.Scenarios{
-		"with":    func(e *harness.Env) { with = movesPerPod(e, "steered", true) },
-		"without": func(e *harness.Env) { without = movesPerPod(e, "free", false) },
-	})
-	// The figures are close, since each drain finds a new and empty node, which the scheduler prefers anyway.
-	t.Logf("over 20 nodes, a pod moves %.2f times with steerPods and %.2f times without", with, without)
-	if with < 1 || with > 1.2 {
-		t.Error("want 1 to 1.2 moves with steerPods")
+	if moves := movesPerPod(e, "steered"); moves < 1 || moves > 1.2 {
+		t.Errorf("over 20 nodes, a pod moves %.2f times, want 1 to 1.2", moves)
 	}
 }
 
 // movesPerPod rotates a whole pool, one node at a time, and gives the evictions for each pod.
-func movesPerPod(e *harness.Env, pool string, steer bool) float64 {
+func movesPerPod(e *harness.Env, pool string) float64 {
 	e.Pool(pool, 20)
 	pods := 0
 	for i, service := range []struct {
@@ -44,7 +37,7 @@ func movesPerPod(e *harness.Env, pool string, steer bool) float64 {
 		}})
 		pods += int(service.replicas)
 	}
-	e.RotateUntilGone(pool, fmt.Sprintf("drain: {steerPods: %t}", steer))
+	e.RotateUntilGone(pool, "drain: {steerPods: true}")
 	e.Must(harness.Same("tainted nodes after the pass", steered(e, pool)))
 	return float64(len(e.Done(harness.Evict, pool))) / float64(pods)
 }

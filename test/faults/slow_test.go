@@ -21,6 +21,7 @@ func TestEveryRequestTakesASecond(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.DetectRaces()
+	e.GrantStartFirst()
 	n := startNetwork(e)
 	e.StartControllerVia(n.Proxy)
 	lateEviction := n.delay(evictionsIn("late"))
@@ -38,6 +39,11 @@ func TestEveryRequestTakesASecond(t *testing.T) {
 			e.ExpectWithinPDB(history, guarded)
 			pair.MinAvailable = 1
 			e.ExpectWithinPDB(history, pair)
+		},
+		"successors start first": func(e *harness.Env) {
+			app := e.AddDueNodeWithPod("first")
+			e.Deploy(harness.OnFirstNode("first", "neighbour"))
+			e.ExpectSingleReplicaStartsFirst(app, func() { e.Policy("first", harness.NoReplacement, harness.StartingFirst) })
 		},
 		"several nodes rotate at once, each at its first attempt": func(e *harness.Env) {
 			e.Pool("many", 8)

@@ -55,13 +55,20 @@ var quietClients = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
 // controller panics, reports a data race or is refused a right.
 func New(t *testing.T) *Env {
 	t.Helper()
+	return NewWith(t, cluster.Options{})
+}
+
+// NewWith is New for a cluster with other options. It sets their Scheme.
+func NewWith(t *testing.T, options cluster.Options) *Env {
+	t.Helper()
 	quietClients()
 	e := &Env{T: t, shared: &shared{}}
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme, ledger.AddToScheme)
 	e.Must(kinds.AddToScheme(scheme))
+	options.Scheme = scheme
 	var err error
-	e.Cluster, err = cluster.Start(t.Context(), cluster.Options{Scheme: scheme})
+	e.Cluster, err = cluster.Start(t.Context(), options)
 	e.Must(err)
 	t.Cleanup(e.Stop)
 	t.Cleanup(e.checkControllers)

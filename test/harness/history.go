@@ -168,14 +168,34 @@ func (h *History) MostOutOfService(pools ...string) (most int) {
 
 // FewestReady returns the fewest pods of the app that were at one moment Ready and not terminating.
 func (h *History) FewestReady(app App) int {
-	ofApp := func(pod *corev1.Pod) bool {
-		return pod.Namespace == app.Meta().Namespace && pod.Labels[AppLabel] == app.Name
+	return slices.Min(h.countPods(app, PodReady))
+}
+
+// MostRunning returns the most pods of the app that were at one moment neither finished nor terminating.
+func (h *History) MostRunning(app App) int {
+	return slices.Max(h.countPods(app, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
+	}))
+}
+
+// PodsMade returns how many pods of the app have been created since Record.
+func (h *History) PodsMade(app App) int {
+	made := map[types.UID]bool{}
+	for _, change := range h.Pods() {
+		if _, seen := made[change.Object.UID]; !seen && app.Has(change.Object) {
+			made[change.Object.UID] = !change.initial
+		}
 	}
-	var counts []int
-	for _, pods := range States(h.Pods(), ofApp) {
-		counts = append(counts, count(pods, PodReady))
+	maps.DeleteFunc(made, func(_ types.UID, isNew bool) bool { return !isNew })
+	return len(made)
+}
+
+// countPods counts the app's pods in each state that they have been in.
+func (h *History) countPods(app App, counted func(*corev1.Pod) bool) (counts []int) {
+	for _, pods := range States(h.Pods(), app.Has) {
+		counts = append(counts, count(pods, counted))
 	}
-	return slices.Min(counts)
+	return counts
 }
 
 // ExpectMostOutOfService wants exactly that many, so that a test in which nothing happened cannot pass.

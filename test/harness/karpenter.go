@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// NodePool describes a Karpenter NodePool that never disrupts its own nodes.
+// NodePool describes a Karpenter NodePool that never consolidates.
 type NodePool struct {
 	Name string
 	// Pool is the pool that its nodes belong to. It defaults to Name.
@@ -17,6 +17,8 @@ type NodePool struct {
 	ExpireAfter string
 	// Replicas, if above 0, makes it a static NodePool.
 	Replicas int
+	// Budget is the NodePool's one disruption budget, as YAML. By default it disrupts none of its nodes.
+	Budget string
 }
 
 // RunKarpenter runs Karpenter until the test ends.
@@ -39,7 +41,7 @@ kind: NodePool
 metadata: {name: %s}
 spec:
   %s
-  disruption: {consolidateAfter: Never, budgets: [{nodes: "0"}]}
+  disruption: {consolidateAfter: Never, budgets: [%s]}
   template:
     metadata: {labels: {pool: %s}}
     spec:
@@ -47,7 +49,7 @@ spec:
       nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
       requirements:
       - {key: node.kubernetes.io/instance-type, operator: In, values: [c-4x-amd64-linux]}`,
-		spec.Name, replicas, cmp.Or(spec.Pool, spec.Name), cmp.Or(spec.ExpireAfter, "Never"))
+		spec.Name, replicas, cmp.Or(spec.Budget, `{nodes: "0"}`), cmp.Or(spec.Pool, spec.Name), cmp.Or(spec.ExpireAfter, "Never"))
 }
 
 // AwaitInitialized waits until Karpenter has finished bringing up that many nodes of the pool, and returns their names.

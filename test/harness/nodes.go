@@ -71,7 +71,10 @@ func Marks(node *corev1.Node) []string {
 	for _, taint := range node.Spec.Taints {
 		keys = append(keys, taint.Key)
 	}
-	lasting := []string{v1alpha1.AnnotationRotate, v1alpha1.AnnotationRotatedAt, v1alpha1.AnnotationKeepCordoned, v1alpha1.AnnotationDoNotDisrupt}
+	lasting := []string{
+		v1alpha1.AnnotationRotate, v1alpha1.AnnotationRotateReason, v1alpha1.AnnotationRotatedAt, v1alpha1.AnnotationKeepCordoned,
+		v1alpha1.AnnotationDoNotDisrupt, v1alpha1.AnnotationHeld, v1alpha1.AnnotationSignals,
+	}
 	return slices.DeleteFunc(keys, func(key string) bool {
 		return !strings.HasPrefix(key, "ebbtide.dev/") || slices.Contains(lasting, key)
 	})

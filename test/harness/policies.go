@@ -18,10 +18,11 @@ const (
 	// NoReplacement is for the nodes of AddNodes, which nothing replaces.
 	NoReplacement = "recovery: {requireNode: false}"
 	// OneTry has the breaker stop a failed rotation from being tried again under the test's checks.
-	OneTry      = "recovery: {maxFailures: 1}"
-	WithSurge   = "surge: {enabled: true}"
-	TwoAtOnce   = "budget: {maxConcurrent: 2}"
-	ByKarpenter = "retire: {method: Karpenter}"
+	OneTry        = "recovery: {maxFailures: 1}"
+	WithSurge     = "surge: {enabled: true}"
+	StartingFirst = "drain: {startFirst: true}"
+	TwoAtOnce     = "budget: {maxConcurrent: 2}"
+	ByKarpenter   = "retire: {method: Karpenter}"
 )
 
 // HardExpired is the change that makes POOL-1, and no other node, hard-expired with those overrides.

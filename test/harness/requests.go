@@ -20,8 +20,10 @@ type Action string
 
 // The actions. Retire is the deletion of a Node, NodeClaim or Machine, or the label that asks for it.
 const (
-	Cordon    Action = "cordon"
-	Evict     Action = "evict"
+	Cordon Action = "cordon"
+	Evict  Action = "evict"
+	// PatchPod lets a pod go, or undoes that. It is not among the Destructive ones.
+	PatchPod  Action = "patch"
 	DeletePod Action = "delete"
 	Retire    Action = "retire"
 )
@@ -67,6 +69,8 @@ func actionOf(event cluster.AuditEvent) Action {
 	switch {
 	case event.Subresource == "eviction":
 		return Evict
+	case event.Verb == "patch" && event.Resource == "pods":
+		return PatchPod
 	case event.Verb == "delete" && event.Resource == "pods" && event.Namespace != Namespace: // Placeholders are its own.
 		return DeletePod
 	case event.Verb == "delete" && slices.Contains([]string{"nodes", "nodeclaims", "machines"}, event.Resource):

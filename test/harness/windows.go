@@ -46,6 +46,14 @@ func (e *Env) OpenWindow(name string) *v1alpha1.MaintenanceWindow {
 	return e.ClosesAt(name, In(time.Hour))
 }
 
+// Freeze is OpenWindow with a deny that lasts as long.
+func (e *Env) Freeze(name string) *v1alpha1.MaintenanceWindow {
+	e.T.Helper()
+	start := In(-time.Hour)
+	end := In(time.Hour)
+	return e.Window(name, start, end, Between(start, end))
+}
+
 // CloseWindow makes or edits a window so that it is closed for the next hour.
 func (e *Env) CloseWindow(name string) *v1alpha1.MaintenanceWindow {
 	e.T.Helper()

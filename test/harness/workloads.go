@@ -70,6 +70,11 @@ func (a App) Meta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: cmp.Or(a.Namespace, a.Pool, metav1.NamespaceDefault), Name: a.Name}
 }
 
+// Has reports whether the pod is one of the app's.
+func (a App) Has(pod *corev1.Pod) bool {
+	return pod.Namespace == a.Meta().Namespace && pod.Labels[AppLabel] == a.Name
+}
+
 // Selector selects the app's pods.
 func (a App) Selector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{AppLabel: a.Name}}

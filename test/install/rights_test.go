@@ -47,7 +47,7 @@ own get,list,delete jobs.batch
 own get` + lease + `=ebbtide`
 
 	onCallRights = `
-all list,watch cronjobs.batch nodeclaims.karpenter.sh nodepools.karpenter.sh` + planned + `
+all list,watch cronjobs.batch nodeclaims.karpenter.sh nodepools.karpenter.sh services networkpolicies.networking.k8s.io` + planned + `
 all get,watch,create,delete disruptionpauses.ebbtide.dev
 all get` + lease + `=ebbtide`
 
@@ -64,6 +64,7 @@ var featureRights = map[string]string{
 	"clusterAPI: true":  "all get,delete machines.cluster.x-k8s.io\nall get clusters.cluster.x-k8s.io machinedeployments.cluster.x-k8s.io\nall list machinedrainrules.cluster.x-k8s.io machinesets.cluster.x-k8s.io",
 	"jobs: true":        "own get,list,watch cronjobs.batch\nown get,create,delete jobs.batch",
 	"surge: true":       "own create,delete pods\nall get priorityclasses.scheduling.k8s.io=ebbtide-placeholder",
+	"startFirst: true":  "all patch pods\nall get deployments.apps\nall list,watch services networkpolicies.networking.k8s.io",
 	"restart: true":     "all get,patch deployments.apps",
 	"secrets: [token]":  "own get secrets=token",
 }
@@ -115,7 +116,7 @@ func (c testCluster) rights(t *testing.T) {
 	values := "features: {" + strings.Join(slices.Collect(maps.Keys(featureRights)), ", ") + "}\nrbac: {onCall: {subjects: [{kind: User, name: on-call}]}}"
 	c.installRoles(t, all, values)
 	c.expectRights(t, account(all, all), all, everything, parseRights(controllerRights, switched))
-	c.expectRights(t, account(all, all+"-release"), all, everything, parseRights(hookRights))
+	c.expectRights(t, account(all, all+"-release"), all, everything, parseRights(hookRights, "all get,list,patch pods"))
 	c.expectRights(t, "on-call", all, everything, parseRights(onCallRights))
 
 	for feature, added := range featureRights {
@@ -124,6 +125,8 @@ func (c testCluster) rights(t *testing.T) {
 		c.installRoles(t, release, chart.FeaturesOnly(feature)+"\nrbac: {aggregate: false}")
 		c.expectRights(t, account(release, release), release, widen(parseRights(switched)), parseRights(controllerRights, added))
 	}
+	const withoutStartFirst = "ebbtide-restart"
+	c.expectRights(t, account(withoutStartFirst, withoutStartFirst+"-release"), withoutStartFirst, widen(parseRights(switched)), parseRights(hookRights))
 
 	ours := everything.Clone()
 	maps.DeleteFunc(ours, func(r right, _ sets.Empty) bool { return !strings.HasSuffix(r.resource, "ebbtide.dev") })

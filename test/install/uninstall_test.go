@@ -12,6 +12,7 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/test/cluster"
+	"github.com/ebbtide-dev/ebbtide/test/harness"
 )
 
 // Nothing removes the node, so its rotation stays in Retiring.
@@ -51,6 +52,8 @@ func (c testCluster) operateAndUninstall(t *testing.T) {
 	pod := c.kubectl(t, "get pods -n "+namespace+" -o jsonpath={.items[0].metadata.name}")
 	run(t, program, onCall, "explain", "pod/"+pod, "--namespace", namespace)
 
+	app, originals := c.letAPodGo(t)
+
 	must(t, controller.Stop())
 	if log := controller.Log(); strings.Contains(log, "forbidden") {
 		t.Errorf("the controller lacks a right:\n%s", log)
@@ -62,7 +65,24 @@ func (c testCluster) operateAndUninstall(t *testing.T) {
 	if node := c.node(t, "old"); node.Spec.Unschedulable || strings.Contains(fmt.Sprint(node.Labels, node.Spec.Taints), "ebbtide.dev/") {
 		t.Errorf("the node keeps a mark: %v %+v", node.Labels, node.Spec)
 	}
+	c.env(t).AwaitOriginals(app, originals)
+	c.kubectl(t, "delete nrp held")
+	if cluster.HasAdmissionPolicies() {
+		c.expect(t, "get validatingadmissionpolicies,validatingadmissionpolicybindings -o name", "")
+	}
 	c.expect(t, "get clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,jobs -A -l app.kubernetes.io/name=ebbtide -o name", "")
+}
+
+// letAPodGo leaves a rotation waiting for a successor that is not going to start.
+func (c testCluster) letAPodGo(t *testing.T) (harness.App, []corev1.Pod) {
+	e := c.env(t)
+	e.AddNodes("held", 2)
+	app := e.DeployWithManualStart(harness.OnFirstNode("held", "service"))
+	originals := e.Pods(app)
+	e.MakeDue("held-1")
+	e.Policy("held", harness.StartingFirst, "retire: {method: External}")
+	e.AwaitLetGo(app, 1)
+	return app, originals
 }
 
 func (c testCluster) startController(t *testing.T, program string) *cluster.Process {
@@ -86,6 +106,9 @@ func (c testCluster) startController(t *testing.T, program string) *cluster.Proc
 func (c testCluster) uninstall(t *testing.T, program string) {
 	c.helmWithHook(t, "release", func(kubeconfig string, args []string) {
 		c.expect(t, "get deployments -n "+namespace+" -o name", "")
+		if cluster.HasAdmissionPolicies() {
+			c.expect(t, "get validatingadmissionpolicybindings -o jsonpath={.items[*].spec.policyName}", "ebbtide-release")
+		}
 		run(t, program, kubeconfig, args...)
 	}, "", "uninstall", "ebbtide")
 }

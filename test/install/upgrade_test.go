@@ -28,6 +28,7 @@ nodeRotationPolicies:
   edited: {nodeSelector: {matchLabels: {pool: none}}, windows: [kept], expireAfter: 20d, retire: {method: External}}
 `
 	thirdValues = `
+features: {startFirst: true}
 rbac: {onCall: {subjects: [{kind: ServiceAccount, name: on-call, namespace: platform}]}}
 nodeRotationPolicies:
   edited: {nodeSelector: {matchLabels: {pool: none}}, windows: [always], expireAfter: 10d, retire: {method: External}}

@@ -19,6 +19,7 @@ const capiOneUnavailable = "budget: {maxUnavailable: 1}"
 func TestClusterAPIPoolsThatChange(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.GrantStartFirst()
 	e.StartController()
 	m := startCAPI(e, e.Cluster)
 	e.Together(harness.Scenarios{
@@ -27,7 +28,8 @@ func TestClusterAPIPoolsThatChange(t *testing.T) {
 		"nodes wait for the successor of a deleted Machine":    m.someoneDeletesAMachine,
 		"a Machine deleted during surge stays cordoned":        m.machineIsDeletedDuringSurge,
 		"old nodes are left to a RollingUpdate":                m.rollingUpdateIsUnderWay,
-		"old nodes are rotated under OnDelete":                 m.onDeleteIsRotated,
+		"a RollingUpdate makes no node due for drift":          m.rollingUpdateIsNoDrift,
+		"a changed OnDelete template is held, and rolled out":  m.changedTemplateIsRolledOutByEbbtide,
 	})
 }
 
@@ -174,19 +176,4 @@ func capiForecastReasons(e *harness.Env, name string) []string {
 		}
 	}
 	return reasons
-}
-
-func (m capiManagement) onDeleteIsRotated(e *harness.Env) {
-	pool := m.addPool(e, cluster.MachineDeployment{Name: "ondelete", Replicas: 2, OnDelete: true})
-	oldSet := pool.machineSetOf("ondelete-1").GetName()
-	pool.changeTemplate()
-	for _, node := range e.Rotate("ondelete", byClusterAPI, capiOneUnavailable) {
-		e.AwaitPhase(node, v1alpha1.PhaseSucceeded)
-	}
-	for _, node := range []string{"ondelete-3", "ondelete-4"} {
-		e.Eventually("node "+node+" is of the new revision", func() error {
-			set := pool.machineSetOf(node).GetName()
-			return harness.Want(set != "" && set != oldSet, "its MachineSet is %q", set)
-		})
-	}
 }

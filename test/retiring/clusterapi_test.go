@@ -18,9 +18,11 @@ const capiDrainLabel = "cluster.x-k8s.io/drain"
 func TestClusterAPI(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.GrantStartFirst()
 	e.StartController()
 	m := startCAPI(e, e.Cluster)
 	scenarios := harness.Scenarios{
+		"a successor starts first before the Machine is deleted":    m.startsFirst,
 		"the Machine is deleted after the drain":                    m.machineIsDeleted,
 		"the Machine may be in a management cluster":                machineIsElsewhere,
 		"the drain label and MachineDrainRules are honoured":        m.drainRulesAreHonoured,

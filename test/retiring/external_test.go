@@ -17,11 +17,13 @@ const byExternal = "retire: {method: External}"
 func TestExternalRetirement(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.GrantStartFirst()
 	e.StartController()
 	e.Together(retireDelayScenarios, harness.Scenarios{
 		"External labels the node for others to remove":      externalIsRemoved,
 		"External takes a reboot for a rotation":             externalIsRebooted,
 		"an External node that nobody removes is given back": externalIsIgnored,
+		"a successor starts first under External":            startsFirstUnderExternal,
 		"a pause takes the External label off":               externalIsPaused,
 
 		"the autoscaler replaces a whole pool, with surge":       autoscalerReplacesThePool,

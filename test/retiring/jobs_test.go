@@ -19,6 +19,7 @@ const jobPool = "tools"
 func TestJobs(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.GrantStartFirst()
 	controller := e.StartController()
 	e.AddNodes(jobPool, 1)
 	e.Together(harness.Scenarios{
@@ -26,6 +27,7 @@ func TestJobs(t *testing.T) {
 		"a Job reboots the node, which gets a fresh age":   jobRebootsTheNode,
 		"a failed Job keeps the cordon until the timeout":  failedJobKeepsTheCordon,
 		"a Job that outlasts the timeout keeps the cordon": slowJobKeepsTheCordon,
+		"a successor starts first before a reboot":         startsFirstUnderJob,
 		"a missing CronJob blocks before the cordon":       missingCronJobBlocks,
 		"beforeDrain runs between cordon and eviction":     hookComesFirst,
 		"a failed beforeDrain stops the rotation":          failedHookStops,

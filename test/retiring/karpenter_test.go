@@ -20,11 +20,14 @@ func TestKarpenter(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.RunKarpenter()
+	e.GrantStartFirst()
 	e.StartController()
 	e.Together(staticNodePoolScenarios, harness.Scenarios{
 		"surge brings each new node before the first eviction": surgeReplacesSixNodes,
+		"a successor that starts first brings its own node":    startsFirstUnderKarpenter,
 		"a NodePool that can launch nothing trips the breaker": nothingCanLaunch,
 		"a node that Karpenter would expire first goes first":  karpenterWouldExpireItFirst,
+		"a changed NodePool is held, and then rolled out":      changedNodePoolIsRolledOutByEbbtide,
 		"a node with no NodeClaim is never cordoned": func(e *harness.Env) {
 			e.AddNodes("unclaimed", 1)
 			e.Rotate("unclaimed", harness.ByKarpenter)

@@ -32,8 +32,8 @@ type apiClient struct {
 type request struct {
 	by *controller
 	// made is when the controller made the call. A freeze can come between that and its landing.
-	made     time.Time
-	eviction bool
+	made                 time.Time
+	eviction, patchedPod bool
 	// statusPatch is set for a write of the status of a policy, a window or a pause.
 	statusPatch bool
 }
@@ -190,6 +190,10 @@ func (c *apiClient) Patch(ctx context.Context, object client.Object, patch clien
 	if err != nil {
 		return err
 	}
+	applied := (&client.PatchOptions{}).ApplyOptions(options)
+	if len(applied.DryRun) > 0 {
+		return c.owner.call(ctx, reading, func() error { return nil })
+	}
 	return c.write(ctx, object, func() (client.Object, error) {
 		stored, err := c.existing(object, nil)
 		if err != nil {
@@ -203,7 +207,7 @@ func (c *apiClient) Patch(ctx context.Context, object client.Object, patch clien
 			return nil, err
 		}
 		if node, ok := patched.(*corev1.Node); ok && node.Spec.Unschedulable != stored.(*corev1.Node).Spec.Unschedulable {
-			setCordon(node, node.Spec.Unschedulable, (&client.PatchOptions{}).ApplyOptions(options).FieldManager)
+			setCordon(node, node.Spec.Unschedulable, applied.FieldManager)
 		}
 		c.api.replace(patched)
 		return patched, nil

@@ -64,6 +64,11 @@ func (o *oracle) checkDisruption(action disruption) {
 		pods = append(pods, action.pod)
 	}
 	o.forbid(windows, action, func(rules *ruleSet, owner *policy) string {
+		askedNow := node.Annotations[v1alpha1.AnnotationRotate] == v1alpha1.RotateNow || node.askedNow.After(action.made.Add(-action.editGrace()))
+		if askedNow && !rotation.forEmpty {
+			o.seen["disruption asked for now"]++
+			return ""
+		}
 		// Only a delay may carry a request past the end of its window.
 		at := time.Now()
 		if action.by.delayedSince(action.made) {
@@ -79,7 +84,7 @@ func (o *oracle) checkDisruption(action disruption) {
 		switch {
 		case rules.owner(node.Node, rotation.forEmpty) != rules.policy(owner.Name):
 			return "policy " + owner.Name + " does not own the node"
-		case !rotation.forEmpty && !asked && !tooOld(owner, node.Node):
+		case !rotation.forEmpty && !asked && !tooOld(owner, node.Node) && !hasSignal(owner, node.Node):
 			return "the node is not due"
 		case annotated(o.protectedAt[node.UID]):
 			return "the node has do-not-disrupt"
@@ -110,7 +115,7 @@ func (o *oracle) checkNodeWrite(history *nodeHistory, write change, req *request
 		// A second leader that has not yet seen the rotation end may cordon once more.
 		rotation := o.rotation(mark)
 		granted := rotation != nil && rotation.node == history
-		taken := oldMark != "" || old.Spec.Unschedulable
+		taken := oldMark != "" || old.Spec.Unschedulable && old.Annotations[v1alpha1.AnnotationRotate] == ""
 		repeated := granted && !rotation.cordoned.IsZero() && req.made.Sub(rotation.ended) > req.editGrace()
 		if !granted || taken || repeated {
 			o.reportBreach(tidiness, "%s cordoned node %s for %q, but that has no grant, has done so before, or found the node taken", req.by.name, history.Name, mark)
@@ -123,7 +128,11 @@ func (o *oracle) checkNodeWrite(history *nodeHistory, write change, req *request
 		rotation.unmarked = time.Time{}
 		rotation.bootID = node.Status.NodeInfo.BootID
 		history.rotation = rotation
-		history.ourCordon = true
+		rotation.foundCordoned = old.Spec.Unschedulable
+		history.ourCordon = !rotation.foundCordoned
+		if rotation.foundCordoned {
+			o.seen["rotation of a node that a person had cordoned"]++
+		}
 	case drained(node) && !drained(old):
 		o.checkRetirement(disruption{request: req, what: "labelled node " + history.Name + " as drained", rotation: history.rotation})
 	case node.Labels[corev1.LabelNodeExcludeBalancers] != "" && old.Labels[corev1.LabelNodeExcludeBalancers] == "":
@@ -131,6 +140,15 @@ func (o *oracle) checkNodeWrite(history *nodeHistory, write change, req *request
 		o.checkDisruption(disruption{request: req, what: "took node " + history.Name + " out of load balancers", rotation: history.rotation})
 	case mark != oldMark, node.Spec.Unschedulable != old.Spec.Unschedulable:
 		o.checkHandBack(history, node)
+	case isHeld(old) && !isHeld(node):
+		o.checkEndOfHold(node, req)
+	}
+}
+
+func (o *oracle) checkEndOfHold(node *corev1.Node, req *request) {
+	o.seen["end of a hold"]++
+	if !slices.ContainsFunc(o.rulesSince(req.made.Add(-req.pauseGrace())), func(rules *ruleSet) bool { return !rules.holds(node) }) {
+		o.reportBreach(pauses, "%s took the hold off node %s during a pause", req.by.name, node.Name)
 	}
 }
 
@@ -153,19 +171,29 @@ func (o *oracle) checkHandBack(history *nodeHistory, node *corev1.Node) {
 	history.rotation.unmarked = time.Now()
 }
 
-func (o *oracle) checkRemoval(pod *corev1.Pod, req *request) {
-	action := disruption{request: req, what: "removed pod " + pod.Name, pod: pod}
+// disruptionOf finds the rotation for which a request moves a pod, and reports a breach if there is none.
+func (o *oracle) disruptionOf(pod *corev1.Pod, what string, req *request) (action disruption, ok bool) {
+	action = disruption{request: req, what: what, pod: pod}
 	for _, node := range o.nodes {
 		if node.Name == pod.Spec.NodeName {
 			action.rotation = cmp.Or(node.rotation, action.rotation)
 		}
 	}
-	rotation := action.rotation
-	if rotation == nil || rotation.lostCordonBefore(req.made.Add(-req.editGrace())) {
-		o.reportBreach(protected, "%s %s from node %s, which no rotation has cordoned", req.by.name, action.what, pod.Spec.NodeName)
+	if action.rotation == nil || action.rotation.lostCordonBefore(req.made.Add(-req.editGrace())) {
+		o.reportBreach(protected, "%s %s on node %s, which no rotation has cordoned", req.by.name, what, pod.Spec.NodeName)
+		return action, false
+	}
+	return action, true
+}
+
+func (o *oracle) checkRemoval(pod *corev1.Pod, req *request) {
+	action, ok := o.disruptionOf(pod, "removed pod "+pod.Name, req)
+	if !ok {
 		return
 	}
+	rotation := action.rotation
 	o.checkLossOfPod(action)
+	o.checkSuccessor(action)
 	o.checkDisruption(action)
 	o.checkMove(action)
 	if app := o.world.workloadOf(pod.Labels[labelApp]); app != nil {
@@ -220,7 +248,8 @@ func (o *oracle) checkRetirement(action disruption) {
 	stillRuns := func(pod *corev1.Pod) bool {
 		return mustMove(pod) || pod.DeletionTimestamp != nil && pod.Status.Phase != corev1.PodSucceeded
 	}
-	if !rotation.node.ourCordon || slices.ContainsFunc(podsOn(o.api, rotation.node.Name), stillRuns) {
+	cordoned := rotation.node.ourCordon || rotation.foundCordoned && rotation.node.Spec.Unschedulable
+	if !cordoned || slices.ContainsFunc(podsOn(o.api, rotation.node.Name), stillRuns) {
 		o.reportBreach(protected, "%s %s, but the node is not cordoned and drained", action.by.name, action.what)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,6 +22,9 @@ func (o *oracle) unfinished() *breach {
 	}
 	rules := readRules(o.api)
 	for _, node := range o.nodes {
+		if what := wrongAnnotation(rules, node.Node); what != "" && node.gone.IsZero() {
+			return &breach{tidiness, "node " + node.Name + " " + what}
+		}
 		for _, forEmpty := range []bool{false, true} {
 			owner := rules.owner(node.Node, forEmpty)
 			if owner != nil && node.gone.IsZero() && o.due(owner, node, forEmpty) && !o.blocked(rules, owner, node, forEmpty) {
@@ -52,6 +56,9 @@ func (o *oracle) leftover() string {
 		if isPlaceholder(pod) {
 			return "placeholder " + pod.Name
 		}
+		if what := podLeftover(pod); what != "" {
+			return what
+		}
 	}
 	for _, job := range all[*batchv1.Job](o.api) {
 		if len(job.Status.Conditions) == 0 {
@@ -61,8 +68,26 @@ func (o *oracle) leftover() string {
 	return ""
 }
 
+// wrongAnnotation judges the marks that belong to no rotation, and last as long as their reasons.
+func wrongAnnotation(rules *ruleSet, node *corev1.Node) string {
+	owner := rules.owner(node, false)
+	_, hasStart := node.Annotations[v1alpha1.AnnotationSignals]
+	switch {
+	case isHeld(node) && !rules.holds(node):
+		return "is held for no reason"
+	case !isHeld(node) && rules.holds(node):
+		return "is not held during a pause"
+	case hasStart && (owner == nil || !hasSignal(owner, node)):
+		return "has the start of a signal that is gone"
+	}
+	return ""
+}
+
 func strayAnnotation(node *corev1.Node) bool {
-	lasting := []string{v1alpha1.AnnotationRotatedAt, v1alpha1.AnnotationRotate, v1alpha1.AnnotationDoNotDisrupt, v1alpha1.AnnotationKeepCordoned}
+	lasting := []string{
+		v1alpha1.AnnotationRotatedAt, v1alpha1.AnnotationRotate, v1alpha1.AnnotationDoNotDisrupt, v1alpha1.AnnotationKeepCordoned,
+		v1alpha1.AnnotationHeld, v1alpha1.AnnotationSignals,
+	}
 	for key := range node.Annotations {
 		if strings.HasPrefix(key, "ebbtide.dev/") && !slices.Contains(lasting, key) {
 			return true
@@ -76,7 +101,7 @@ func (o *oracle) due(owner *policy, node *nodeHistory, forEmpty bool) bool {
 	if forEmpty {
 		return ageCountsFrom(node.Node).Before(o.began) && !slices.ContainsFunc(podsOn(o.api, node.Name), mustMove)
 	}
-	return tooOld(owner, node.Node) || node.Annotations[v1alpha1.AnnotationRotate] != ""
+	return tooOld(owner, node.Node) || hasSignal(owner, node.Node) || node.Annotations[v1alpha1.AnnotationRotate] != ""
 }
 
 // blocked reports whether something that outlasts the faults holds the node for good.
@@ -86,7 +111,8 @@ func (o *oracle) blocked(rules *ruleSet, owner *policy, history *nodeHistory, fo
 	if forEmpty {
 		owner = withoutOverrides(owner)
 	}
-	if node.Spec.Unschedulable || !o.protectedAt[history.UID].IsZero() && !overrides(owner, node, v1alpha1.OverrideDoNotDisrupt) {
+	leftToPerson := node.Spec.Unschedulable && (forEmpty || node.Annotations[v1alpha1.AnnotationRotate] == "")
+	if leftToPerson || !o.protectedAt[history.UID].IsZero() && !overrides(owner, node, v1alpha1.OverrideDoNotDisrupt) {
 		return true
 	}
 	if o.localVolumeOn(node, time.Now()) != "" && !mayLoseVolumes(owner, owner.Spec.Retire) {
@@ -95,7 +121,7 @@ func (o *oracle) blocked(rules *ruleSet, owner *policy, history *nodeHistory, fo
 	pods := slices.DeleteFunc(podsOn(o.api, history.Name), func(pod *corev1.Pod) bool { return !mustMove(pod) })
 	for _, pod := range pods {
 		app := o.world.workloadOf(pod.Labels[labelApp])
-		held := app != nil && (app.maxUnavailable == 0 || o.startsTooSlowly(app, history, owner))
+		held := app != nil && o.neverMovesInTime(app, history, owner)
 		if protection(owner, node, pod) != "" || held && !overrides(owner, node, v1alpha1.OverridePodDisruptionBudgets) {
 			return true
 		}
@@ -115,9 +141,9 @@ func (o *oracle) blocked(rules *ruleSet, owner *policy, history *nodeHistory, fo
 	return !hasOpening(rules, owner, node, pods, extra)
 }
 
-// startsTooSlowly reports whether the node's pods of a workload could not all pass its PDB in drain.timeout,
-// even if each started as fast as the fastest has.
-func (o *oracle) startsTooSlowly(app *workload, node *nodeHistory, owner *policy) bool {
+// neverMovesInTime reports whether the node's pods of a workload could not all pass its PDB, or its maxSurge, in
+// drain.timeout, even if each started as fast as the fastest has.
+func (o *oracle) neverMovesInTime(app *workload, node *nodeHistory, owner *policy) bool {
 	var here int32
 	fastest := settleLimit
 	for _, pod := range o.world.podsOf(app) {
@@ -127,6 +153,13 @@ func (o *oracle) startsTooSlowly(app *workload, node *nodeHistory, owner *policy
 		if pod.Spec.NodeName == node.Name {
 			here++
 		}
+	}
+	if surge := int32(app.maxSurge()); owner.Spec.Drain.StartFirst && surge > 0 {
+		minReady := time.Duration(app.object.(*appsv1.Deployment).Spec.MinReadySeconds) * time.Second
+		return time.Duration((here+surge-1)/surge)*(fastest+minReady) > duration(owner.Spec.Drain.Timeout)
+	}
+	if app.maxUnavailable == 0 {
+		return true
 	}
 	hasPDB := named[*policyv1.PodDisruptionBudget](o.api, workNamespace, app.object.GetName()) != nil
 	return hasPDB && time.Duration((here-1)/app.maxUnavailable)*fastest > duration(owner.Spec.Drain.Timeout)

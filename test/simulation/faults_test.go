@@ -110,6 +110,9 @@ func (c *controller) call(ctx context.Context, kind callKind, serve func() error
 	switch {
 	case wrote && c.drawFault(c.odds.crash*min(weight, 1)):
 		c.fault("crash after a write")
+		if req.patchedPod {
+			c.seen["crash after a write to a pod"]++
+		}
 		c.after(c.seconds(0, oneOf[time.Duration](c.random, 1, 5, 20, 400)), c.startController)
 		panic(killed{})
 	case wrote && c.drawFault(c.odds.lostAnswer*min(weight, 1)):

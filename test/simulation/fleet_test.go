@@ -68,7 +68,7 @@ func (w *world) react(write change) {
 			w.after(w.seconds(0, 25), func() { w.api.remove(o) })
 		}
 		w.reconcileSoon()
-	case *appsv1.ReplicaSet, *appsv1.StatefulSet:
+	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet:
 		w.reconcileSoon()
 	case *batchv1.Job:
 		if write.old == nil {
@@ -175,7 +175,10 @@ func (w *world) end(node *corev1.Node) {
 	w.rebooting[node.UID] = true
 	w.setNodeReady(node, false)
 	w.after(w.seconds(10, 80), func() {
-		edit(w.api, node, func(node *corev1.Node) { node.Status.NodeInfo.BootID = w.unique("boot") })
+		edit(w.api, node, func(node *corev1.Node) {
+			node.Status.NodeInfo.BootID = w.unique("boot")
+			delete(node.Labels, labelOldImage)
+		})
 		w.after(w.seconds(0, 10), func() {
 			delete(w.rebooting, node.UID)
 			w.setNodeReady(node, true)

@@ -18,6 +18,8 @@ const (
 	labelPool = "pool"
 	labelZone = "zone"
 	labelApp  = "app"
+	// labelOldImage is the signal of dueWhen. New and rebooted nodes lack it.
+	labelOldImage = "old-image"
 	// lifetime is so long that no node comes due twice in a run.
 	lifetime = 720 * time.Hour
 	// teamWindow is for pods, and freezeWindow has only denies.
@@ -57,6 +59,9 @@ func (w *world) buildFleet() {
 		node := w.newNode(oneOf(w.random, "a", "a", "b"), oneOf(w.random, zones...), age)
 		if w.chance(0.05) {
 			node.Labels[labelControlPlane] = ""
+		}
+		if w.chance(0.2) {
+			node.Labels[labelOldImage] = "true"
 		}
 		setReady(node, true)
 		w.api.create(node)
@@ -140,6 +145,13 @@ func (w *world) rotating(selector *v1alpha1.Selector) v1alpha1.NodeRotationPolic
 			}
 		}
 	}
+	if w.chance(0.4) {
+		after := oneOf[v1alpha1.SignalDuration](w.random, "", "20m")
+		spec.DueWhen = []v1alpha1.Signal{{Name: "image", Selector: selecting(labelOldImage, "true"), After: after}}
+	}
+	if w.chance(0.4) {
+		spec.HoldAutoscalers = []v1alpha1.HoldReason{v1alpha1.HoldWhilePaused}
+	}
 	if w.chance(0.25) {
 		spec.Empty = &v1alpha1.Empty{After: oneOf[v1alpha1.Duration](w.random, "30s", "5m"), KeepNodes: w.Int32N(3)}
 	}
@@ -175,6 +187,7 @@ func (w *world) drain() *v1alpha1.Drain {
 		BarePods:      oneOf(w.random, "", v1alpha1.BarePodsEvict),
 		LastReplica:   oneOf(w.random, "", "", v1alpha1.LastReplicaKeep, v1alpha1.LastReplicaEvict),
 		LocalVolumes:  oneOf(w.random, "", "", v1alpha1.LocalVolumesBlock, v1alpha1.LocalVolumesDiscard),
+		StartFirst:    w.chance(0.5),
 		ProtectedPods: oneOf(w.random, "", v1alpha1.ProtectedPodsWait, v1alpha1.ProtectedPodsWait),
 	}
 	if w.chance(0.15) {

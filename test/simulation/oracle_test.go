@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -26,6 +27,7 @@ const (
 	reasons    promise = "reasons"    // every wait has a reason
 	harm       promise = "harm"       // no last replica, one-shot pod or local volume is lost, unless a policy says so
 	refill     promise = "refill"     // a replacement that is required comes and can take pods, or the pool is paused
+	successor  promise = "successor"  // under startFirst a pod goes only once another is available, within maxSurge
 	progress   promise = "progress"   // all that nothing blocks is rotated
 	promptness promise = "promptness" // an event wakes whatever it concerns
 )
@@ -42,6 +44,9 @@ type oracle struct {
 	// volumeAt is when each volume was bound, and lostPodAt when each workload last lost a Ready pod to something other than Ebbtide.
 	volumeAt  map[types.UID]time.Time
 	lostPodAt map[string]time.Time
+	// letGoAt is when each pod was let go, and evictedAt when Ebbtide last took a Ready pod of each workload that was not.
+	letGoAt   map[types.UID]time.Time
+	evictedAt map[*workload]time.Time
 
 	ledgerLost, lastWrite time.Time
 	// periodic is the step that should have nothing to do, or nil.
@@ -57,6 +62,8 @@ type nodeHistory struct {
 	out time.Time
 	// touched is when a person last cordoned or uncordoned it, and asked when it last had the rotate annotation.
 	touched, asked time.Time
+	// askedNow is when that annotation last had the value now.
+	askedNow time.Time
 	// ourCordon is whether Ebbtide has cordoned it, and must uncordon it.
 	ourCordon bool
 	rotation  *rotationHistory
@@ -73,6 +80,8 @@ type rotationHistory struct {
 	name, policy string
 	node         *nodeHistory
 	forEmpty     bool
+	// foundCordoned is set if a person had cordoned its node before.
+	foundCordoned bool
 	// granted is when the planner decided, on a cache that was complete up to grantCache.
 	granted, grantCache time.Time
 	// oldestCache is the earliest time up to which the cache was complete, for that pass or any step that wrote the status.
@@ -84,6 +93,8 @@ type rotationHistory struct {
 	// endLatency is how long the write that ended it was on its way.
 	endLatency time.Duration
 	bootID     string
+	// created is the timestamp of its NodeRotation.
+	created metav1.Time
 	// status is as last written.
 	status v1alpha1.NodeRotationStatus
 	// evicted has the times of its evictions, and tookReady counts those of Ready pods.
@@ -100,6 +111,7 @@ func newOracle(r *run) *oracle {
 	return &oracle{
 		run: r, health: map[*workload][]health{},
 		protectedAt: map[types.UID]time.Time{}, volumeAt: map[types.UID]time.Time{}, lostPodAt: map[string]time.Time{},
+		letGoAt: map[types.UID]time.Time{}, evictedAt: map[*workload]time.Time{},
 	}
 }
 
@@ -136,7 +148,7 @@ func (o *oracle) observe(write change, req *request) {
 		o.observePod(object, write, req)
 	case *corev1.PersistentVolume:
 		o.volumeAt[object.UID] = write.at
-	case *appsv1.ReplicaSet, *appsv1.StatefulSet:
+	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet:
 		o.observeHealth(object.GetName())
 	case *batchv1.Job:
 		if write.old == nil {
@@ -184,6 +196,7 @@ func (o *oracle) observeRotation(object *v1alpha1.NodeRotation, deleted bool, re
 		return
 	}
 	rotation.status = status
+	rotation.created = object.CreationTimestamp
 	// A NodeRotation that is deleted before it has a phase is created again, and its rotation goes on.
 	rotation.deleted = deleted || rotation.deleted && !rotation.ended.IsZero()
 	ends := status.Phase.Final() || deleted && status.Phase != ""
@@ -229,6 +242,9 @@ func (o *oracle) observeNode(node *corev1.Node, write change, req *request) {
 	if old.Annotations[v1alpha1.AnnotationRotate] != "" {
 		history.asked = write.at
 	}
+	if old.Annotations[v1alpha1.AnnotationRotate] == v1alpha1.RotateNow {
+		history.askedNow = write.at
+	}
 	if req != nil {
 		o.checkNodeWrite(history, write, req)
 	} else if old.Spec.Unschedulable != node.Spec.Unschedulable {
@@ -239,7 +255,7 @@ func (o *oracle) observeNode(node *corev1.Node, write change, req *request) {
 	if write.now == nil {
 		history.gone = write.at
 	}
-	history.usable = history.usable || nodeReady(node) && len(node.Spec.Taints) == 0
+	history.usable = history.usable || nodeReady(node) && !keepsPodsOff(node)
 	if history.joined.IsZero() && nodeReady(node) {
 		history.joined = write.at
 	}
@@ -253,6 +269,8 @@ func (o *oracle) observeNode(node *corev1.Node, write change, req *request) {
 func (o *oracle) observePod(pod *corev1.Pod, write change, req *request) {
 	old, _ := write.old.(*corev1.Pod)
 	switch {
+	case req != nil && old != nil && write.now != nil && old.DeletionTimestamp.Equal(pod.DeletionTimestamp):
+		o.checkPodPatch(old, pod, req)
 	case req != nil && old != nil && old.Namespace == workNamespace:
 		o.checkRemoval(old, req)
 	case req != nil && old == nil:

@@ -45,7 +45,7 @@ func (w *world) intervene() {
 // askForRotation keeps up the supply of due nodes.
 func (w *world) askForRotation() {
 	if node := oneOf(w.random, all[*corev1.Node](w.api)...); node != nil {
-		annotate(w, node, v1alpha1.AnnotationRotate, "true")
+		annotate(w, node, v1alpha1.AnnotationRotate, oneOf(w.random, "true", "true", "true", v1alpha1.RotateNow))
 	}
 }
 

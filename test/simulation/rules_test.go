@@ -112,6 +112,19 @@ func tooOld(nodePolicy *policy, node *corev1.Node) bool {
 	return hardExpired(nodePolicy, node) || nodePolicy.Spec.ExpireAfter != v1alpha1.Never && time.Since(ageCountsFrom(node)) >= duration(nodePolicy.Spec.ExpireAfter)
 }
 
+// hasSignal knows only the one entry of dueWhen that these clusters use.
+func hasSignal(nodePolicy *policy, node *corev1.Node) bool {
+	return len(nodePolicy.Spec.DueWhen) > 0 && node.Labels[labelOldImage] != ""
+}
+
+// holds reports whether the autoscalers are to be kept off the node. These clusters ask for that only during a pause.
+func (r *ruleSet) holds(node *corev1.Node) bool {
+	asksForHold := func(nodePolicy *policy) bool { return len(nodePolicy.Spec.HoldAutoscalers) > 0 }
+	return slices.ContainsFunc(r.binding(node), asksForHold) && r.pauseOn(node) != ""
+}
+
+func isHeld(node *corev1.Node) bool { return node.Annotations["karpenter.sh/do-not-disrupt"] == "true" }
+
 // pauseOn names a pause that covers the node.
 func (r *ruleSet) pauseOn(node *corev1.Node) string {
 	for _, pause := range r.pauses {

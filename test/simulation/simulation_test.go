@@ -33,11 +33,14 @@ var expected = []string{
 	"waited for LocalVolume", "waited for JobPod", "waited for LastReplica", "waited for SharedPDB", "retirement with a local volume",
 	"replacement", "replacement that never comes", "replacement that takes no pods", "pool stopped for want of a replacement",
 	"exclusion from load balancers",
+	"pod let go", "eviction of a pod that was let go", "pod taken back", "pod adopted again", "successor marked as surplus",
+	"crash after a write to a pod", "waited for MaxSurge",
 	"eviction", "eviction refused", "forced deletion", "placeholder", "hook",
 	"conflict on Ledger", "conflict on Node", "conflict on NodeRotation", "ledger deleted", "NodeRotation deleted",
 	"crash after a write", "write that commits and times out", "server error", "stale cache", "long freeze",
 	"request cut by its deadline", "two leaders", "periodic step",
 	"disruption on a slow server", "disruption that outlasts a webhook",
+	"rotated as Signal", "end of a hold", "disruption asked for now", "rotation of a node that a person had cordoned",
 	"gate that holds", "gate that passes", "status of NodeRotationPolicy", "status of MaintenanceWindow", "status of DisruptionPause",
 }
 

@@ -17,7 +17,7 @@ import (
 
 const workNamespace = "shop"
 
-// workload is a ReplicaSet, or a StatefulSet, whose pods come back under the same names.
+// workload is a Deployment, a ReplicaSet, or a StatefulSet, whose pods come back under the same names.
 type workload struct {
 	object      client.Object
 	annotations map[string]string
@@ -35,6 +35,8 @@ func (w *world) addWorkload(name string) {
 	app := &workload{object: &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Replicas: count}}, maxUnavailable: oneOf[int32](w.random, 1, 1, 1, 1, 2)}
 	if w.chance(0.3) {
 		app.object = &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: count}}
+	} else if w.chance(0.7) {
+		app.object = w.newDeployment(meta, count)
 	}
 	switch {
 	case w.chance(0.1):
@@ -134,6 +136,10 @@ func (w *world) podsOf(app *workload) []*corev1.Pod {
 
 func (w *world) keepReplicas(app *workload) {
 	object := w.api.stored(app.object)
+	if deployment, ok := object.(*appsv1.Deployment); ok {
+		w.runDeployment(app, deployment)
+		return
+	}
 	pods := w.podsOf(app)
 	want := int(replicas(object))
 	kind := resourceOf(object).Resource
@@ -191,10 +197,13 @@ func (w *world) schedule() {
 // findRoom preempts a placeholder if a real pod fits nowhere else.
 func (w *world) findRoom(pod *corev1.Pod, podsPerNode map[string]int) *corev1.Node {
 	nodes := where(w.api, func(node *corev1.Node) bool {
-		schedulable := nodeReady(node) && !node.Spec.Unschedulable && len(node.Spec.Taints) == 0
+		schedulable := nodeReady(node) && !node.Spec.Unschedulable && !keepsPodsOff(node)
 		return schedulable && (!isPlaceholder(pod) || node.Labels[v1alpha1.LabelRotation] == "")
 	})
 	free := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return podsPerNode[node.Name] >= w.nodeCapacity })
+	if preferred := slices.DeleteFunc(slices.Clone(free), func(node *corev1.Node) bool { return len(node.Spec.Taints) > 0 }); len(preferred) > 0 {
+		free = preferred
+	}
 	if len(free) > 0 || isPlaceholder(pod) {
 		return oneOf(w.random, free...)
 	}
@@ -206,6 +215,10 @@ func (w *world) findRoom(pod *corev1.Pod, podsPerNode map[string]int) *corev1.No
 		}
 	}
 	return nil
+}
+
+func keepsPodsOff(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoSchedule })
 }
 
 func isPlaceholder(pod *corev1.Pod) bool { return pod.Namespace == ownNamespace }
@@ -241,6 +254,7 @@ func (w *world) report(pod *corev1.Pod) {
 	if len(pod.Status.Conditions) > 0 && ready != podReady(pod) {
 		edit(w.api, pod, func(pod *corev1.Pod) {
 			pod.Status.Conditions[0].Status = conditionStatus(ready)
+			pod.Status.Conditions[0].LastTransitionTime = wholeSecond(time.Now())
 		})
 	}
 }

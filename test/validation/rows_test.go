@@ -40,6 +40,10 @@ func recurring(schedule, duration string) string {
 	return window(fmt.Sprintf("allow: [{schedule: %q, duration: %s}]", schedule, duration))
 }
 
+func weekly(more string) string {
+	return window(`allow: [{schedule: "0 9 * * tue", duration: 1h, ` + more + "}]")
+}
+
 func rotating(more string) string {
 	return policy("allNodes: true, windows: [always], retire: {method: Karpenter}, " + more)
 }
@@ -51,6 +55,17 @@ var windowRows = []row{
     allow: [{schedule: "0 9 * * mon-thu", duration: 7h}, {start: "2027-01-09T10:00", end: "2027-01-09T14:00"}],
     deny: [{name: lunch, schedule: "0 12 * * *", duration: 1h}, {name: year-end, start: "2026-12-20", end: "2027-01-03"}]`), nobody, ""},
 	{"the cron dialect", recurring(" 0  22-2 * JAN tue#2,7 ", "1d12h"), nobody, ""},
+	{"the last Monday", recurring("0 9 * * mon#L", "1h"), nobody, ""},
+	{"@midnight", recurring("@midnight", "1h"), nobody, ""},
+	{"@yearly", recurring("@yearly", "1h"), nobody, ""},
+	{"@annually", recurring("@annually", "1h"), nobody, ""},
+	{"every other week", weekly(`everyWeeks: 2, weekOf: "2027-01-04"`), nobody, ""},
+	{"a weekOf from Kustomize", weekly(`everyWeeks: 2, weekOf: "2027-01-04T00:00:00Z"`), nobody, ""},
+	{"everyWeeks alone", weekly("everyWeeks: 2"), apiServer, "a date in one of the weeks"},
+	{"weekOf alone", weekly(`weekOf: "2027-01-04"`), apiServer, "add everyWeeks"},
+	{"every 0 weeks", weekly(`everyWeeks: 0, weekOf: "2027-01-04"`), apiServer, "greater than or equal to 1"},
+	{"the week of 30 February", weekly(`everyWeeks: 2, weekOf: "2027-02-30"`), apiServer, "must be a date"},
+	{"everyWeeks on dates", window(`deny: [{start: "2027-01-01", end: "2027-01-02", everyWeeks: 2, weekOf: "2027-01-04"}]`), apiServer, "only for an entry with a schedule"},
 	{"unquoted dates", window("timeZone: Asia/Tokyo, deny: [{start: 2026-12-20, end: 2027-01-03}]"), nobody, ""},
 	{"an offset in a zone", window(`timeZone: Asia/Tokyo, deny: [{start: "2026-12-20T00:00:00+00:00", end: "2027-01-03T00:00:00+00:00"}]`), nobody, ""},
 	{"Z in Etc/UTC", window(`timeZone: Etc/UTC, deny: [{start: "2026-12-20T00:00:00Z", end: "2027-01-03T01:00:00Z"}]`), nobody, ""},
@@ -89,6 +104,29 @@ var rotationRows = []row{
     gates: [{name: errors, prometheus: {url: "http://prometheus:9090", query: "up == 0"}}], surge: {enabled: true, timeout: 10m},
     drain: {estimate: 5m, onWindowClose: Finish, singleReplica: Restart, beforeDrain: {cronJob: announce}},
     retire: {method: Karpenter, timeout: 20m}, recovery: {requireNode: false, maxFailures: 3}`), nobody, ""},
+	{"every signal", rotating(`dueWhen: [{name: image, drifted: {reasons: [AMIDrift]}, after: 2d, within: 7d}, {name: any, drifted: {}},
+    {name: reboot, condition: RebootRequired}, {name: old, selector: {matchLabels: {image: v41}}},
+    {name: cve, kernelBelow: "6.1.112-124.190.amzn2023.x86_64"}, {name: kubelet, kubeletBelow: v1.31.5}],
+    hardExpiry: {overrides: [Windows]}`), nobody, ""},
+	{"ahead", rotating("hardExpiry: {after: 30d, ahead: true}"), nobody, ""},
+	{"a cap that holds", policy("allNodes: true, holdAutoscalers: [Paused, Denied, Closed]"), nobody, ""},
+	{"a hold for another reason", policy("allNodes: true, holdAutoscalers: [Frozen]"), apiServer, `"Denied"`},
+	{"a signal with no windows", policy("allNodes: true, dueWhen: [{name: a, drifted: {}}], retire: {method: Karpenter}"), apiServer, "write [always]"},
+	{"a signal with no method", policy("allNodes: true, dueWhen: [{name: a, drifted: {}}], windows: [always]"), apiServer, "retire.method is required"},
+	{"drifted with no value", rotating("dueWhen: [{name: a, drifted: }]"), apiServer, "write drifted: {}"},
+	{"two signals in one entry", rotating("dueWhen: [{name: a, drifted: {}, condition: RebootRequired}]"), apiServer, "exactly one of"},
+	{"two entries of one name", rotating("dueWhen: [{name: a, drifted: {}}, {name: a, condition: B}]"), apiServer, "Duplicate"},
+	{"a name with a space", rotating("dueWhen: [{name: a b, drifted: {}}]"), apiServer, "such as new-image"},
+	{"the condition Ready", rotating("dueWhen: [{name: a, condition: Ready}]"), apiServer, "every healthy node"},
+	{"a condition with its status", rotating("dueWhen: [{name: a, condition: Ready=False}]"), apiServer, "alone"},
+	{"a signal with an empty selector", rotating("dueWhen: [{name: a, selector: {}}]"), apiServer, "use createdBefore"},
+	{"a version as a number", rotating("dueWhen: [{name: a, kubeletBelow: 1.30}]"), apiServer, "string"},
+	{"a version with an operator", rotating(`dueWhen: [{name: a, kernelBelow: "<6.12"}]`), apiServer, "must be a version"},
+	{"after as a bare number", rotating("dueWhen: [{name: a, drifted: {}, after: 2}]"), apiServer, "with a unit"},
+	{"within with nothing to override", rotating("dueWhen: [{name: a, drifted: {}, within: 7d}]"), apiServer, "needs hardExpiry.overrides"},
+	{"within before after", rotating("dueWhen: [{name: a, drifted: {}, after: 2d, within: 1d}], hardExpiry: {overrides: [Windows]}"), afterApply, "shorter than after"},
+	{"hardExpiry with no deadline", rotating("hardExpiry: {overrides: [Windows]}"), apiServer, "needs a deadline"},
+	{"ahead of nothing", rotating("dueWhen: [{name: a, drifted: {}, within: 7d}], hardExpiry: {ahead: true, overrides: [Windows]}"), apiServer, "ahead needs after"},
 	{"a cap", policy("allNodes: true, budget: {maxConcurrent: 5}"), nobody, ""},
 	{"Never needs no window", policy("nodeSelector: {matchLabels: {a: b}}, expireAfter: Never"), nobody, ""},
 	{"100 years", rotating("expireAfter: 36500d"), nobody, ""},

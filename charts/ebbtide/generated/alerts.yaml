@@ -87,6 +87,6 @@ groups:
       )
     labels: {severity: info}
     annotations:
-      summary: hardExpiry has set a protection aside.
+      summary: hardExpiry or rotate --now has set a protection aside.
       description: Policy {{ $labels.policy }} overrode {{ $labels.override }} in the last hour.
       runbook: docs/alerts.md#ebbtideprotectionoverridden

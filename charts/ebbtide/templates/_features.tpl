@@ -11,6 +11,7 @@
     "clusterAPI" (and (eq $method "ClusterAPI") (not $kubeconfig))
     "jobs" (or (eq $method "Job") (dig "drain" "beforeDrain" "" $spec))
     "surge" (dig "surge" "enabled" false $spec)
+    "startFirst" (dig "drain" "startFirst" false $spec)
     "restart" (eq (dig "drain" "singleReplica" "" $spec) "Restart")
     "forceDelete" (has "PodDisruptionBudgets" (dig "hardExpiry" "overrides" list $spec)) -}}
   {{- range $feature, $needed := $needs }}{{ if $needed }}{{ $_ := set $on $feature true }}{{ end }}{{ end -}}

@@ -1,4 +1,4 @@
-{{/* Binds the Role or ClusterRole `name` to the ServiceAccount of that name. Takes root, kind, name and annotations. */}}
+{{/* Binds the Role or ClusterRole `name` to the ServiceAccount `account`, or else to that of the same name. Also takes root, kind and annotations. */}}
 {{- define "ebbtide.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding
@@ -17,7 +17,7 @@ roleRef:
   name: {{ .name }}
 subjects:
 - kind: ServiceAccount
-  name: {{ .name }}
+  name: {{ .account | default .name }}
   namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 

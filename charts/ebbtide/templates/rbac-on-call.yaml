@@ -11,6 +11,7 @@ rules:
 - apiGroups: [batch]
   resources: [cronjobs]
   verbs: [list, watch]
+{{ include "ebbtide.selectorRules" . }}
 - apiGroups: [karpenter.sh]
   resources: [nodeclaims, nodepools]
   verbs: [list, watch]

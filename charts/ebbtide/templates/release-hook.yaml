@@ -1,6 +1,7 @@
 {{- /* The controller must be gone first, and its rights go with it, so the Job brings its own. */}}
 {{- if .Values.releaseHook.enabled }}
 {{- $name := printf "%s-release" (include "ebbtide.name" .) }}
+{{- $startFirst := (include "ebbtide.features" . | fromYaml).startFirst }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -26,6 +27,15 @@ rules:
 - apiGroups: [ebbtide.dev]
   resources: [noderotations/status]
   verbs: [update]
+{{- if $startFirst }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, patch]
+{{- end }}
+{{- if and $startFirst (include "ebbtide.hasAdmissionPolicies" .) }}
+---
+{{ include "ebbtide.podPatchPolicy" (dict "root" . "name" $name "account" $name "annotations" $hook) }}
+{{- end }}
 ---
 {{ include "ebbtide.binding" (dict "root" . "kind" "ClusterRole" "name" $name "annotations" $hook) }}
 ---

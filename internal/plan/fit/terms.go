@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2" //nolint:depguard // Kubernetes' taint matcher takes a logger, and is given one that discards.
 	"k8s.io/utils/ptr"
 
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
@@ -33,6 +35,12 @@ func HardSpreads(spec *corev1.PodSpec) []corev1.TopologySpreadConstraint {
 	return slices.DeleteFunc(slices.Clone(spec.TopologySpreadConstraints), func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable != corev1.DoNotSchedule
 	})
+}
+
+// ToleratesCordon reports whether the scheduler may put a pod on a cordoned node.
+func ToleratesCordon(spec *corev1.PodSpec) bool {
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return scheduling.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, cordon, false)
 }
 
 // Selects reports whether a term of a pod in namespace home selects pods of that shape.

@@ -30,6 +30,12 @@ type PolicyState struct {
 	ShortGroups []ShortGroup
 	// Warning says what could not be read of its nodes' Machines.
 	Warning string
+	// DriftWarning says where Karpenter would act on drift itself.
+	DriftWarning string
+	// Progress has an entry for each of dueWhen.
+	Progress []Progress
+	// Held counts the nodes that match and bear the marks of holdAutoscalers.
+	Held int
 
 	// joined counts the nodes that have been Ready, and inService those that can take pods.
 	joined, inService int
@@ -54,25 +60,52 @@ func (s *PolicyState) enqueue(d *Decision) {
 	s.Blocked.Add(d.Blockers, 1)
 }
 
+// counted is how a node that has no grant enters the counts of its policies.
+type counted uint8
+
+const (
+	notCounted counted = iota // it is still joining, or its grant stands for it
+	asInService
+	asOutOfService
+)
+
 // countNode adds a node to the counts of its policies. A node that has a grant is counted as unavailable by charge.
 func (p *Planner) countNode(d *Decision) {
 	joined := p.ReachedElseWake(d.Node.JoinsUntil())
-	outOfService := p.snapshot.OutOfService(d.Node) != ""
+	switch {
+	case !joined || d.Grant != nil:
+		d.counted = notCounted
+	case p.snapshot.OutOfService(d.Node) != "":
+		d.counted = asOutOfService
+	default:
+		d.counted = asInService
+	}
 	for _, state := range d.class.states {
 		state.Nodes++
-		if !joined {
-			continue
+		if joined {
+			state.joined++
 		}
-		state.joined++
-		if d.Grant != nil {
-			continue
+		if d.Node.Hold.Ours {
+			state.Held++
 		}
-		if outOfService {
+		switch d.counted {
+		case asOutOfService:
 			state.unavailable++
 			state.outOfService = append(state.outOfService, d.Node.Name)
-		} else {
+		case asInService:
 			state.inService++
 		}
+	}
+}
+
+// uncount makes way for the node's grant, so that a node which was out of service already counts once.
+func (s *PolicyState) uncount(d *Decision) {
+	switch d.counted {
+	case asOutOfService:
+		s.unavailable--
+		s.outOfService = slices.DeleteFunc(s.outOfService, func(node string) bool { return node == d.Node.Name })
+	case asInService:
+		s.inService--
 	}
 }
 

@@ -32,7 +32,7 @@ type Candidate struct {
 	teamKey string
 	// needsPDBOverride is set if a pod can leave only because hardExpiry overrides its PDB.
 	needsPDBOverride bool
-	demands          []pdbDemand
+	demands          []demand
 }
 
 // situation is the part of a candidate that many nodes have in common. It is the key under which answers are cached.
@@ -43,12 +43,14 @@ type situation struct {
 	forEmpty bool
 	// resuming is for a parked rotation, whose node is already out of service and already counted.
 	resuming bool
-	windows  windowNeed
+	// countsAsUnavailable is set if the node already counts against maxUnavailable, so that starting adds nothing to that.
+	countsAsUnavailable bool
+	windows             windowNeed
 }
 
 // windowNeed is what a rotation asks of its windows.
 type windowNeed struct {
-	// none is for a rotation that evicts nothing, and so needs no window.
+	// none is for a rotation that evicts nothing, or that a person has asked for with rotate --now.
 	none bool
 	// denyOnly lifts the need for an allow.
 	denyOnly bool
@@ -60,7 +62,7 @@ type windowNeed struct {
 }
 
 func (p *Planner) newCandidate(d *Decision, reason DueReason) Candidate {
-	overrides := reason.Policy.OverridesAt(reason.Trigger, d.born, p.Now)
+	overrides := p.ownedNode(d, reason.Policy).overridesAt(reason.Trigger, p.Now)
 	return Candidate{
 		DueReason: reason,
 		node:      d.Node,
@@ -71,7 +73,10 @@ func (p *Planner) newCandidate(d *Decision, reason DueReason) Candidate {
 			owner:    reason.Policy,
 			forEmpty: reason.Trigger == v1alpha1.TriggerEmpty,
 			resuming: d.Grant != nil,
+
+			countsAsUnavailable: d.Grant != nil || d.counted == asOutOfService && mayTakeOutOfService(p.snapshot, d.Node, reason.Trigger),
 			windows: windowNeed{
+				none:       overrides.Freezes,
 				denyOnly:   overrides.Windows,
 				overridden: overrides.Windows,
 				openFor:    reason.Policy.Need(reason.Trigger),

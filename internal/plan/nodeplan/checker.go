@@ -24,6 +24,7 @@ const (
 	Restart         // its Deployment is rolled
 	AwaitCompletion // it is protected, and the policy waits for it to finish
 	Refuse          // it stops the rotation
+	StartFirst      // its ReplicaSet lets it go, and it is evicted once its successor is Ready
 )
 
 // terminationOverrun is how long a terminating pod is waited for after its grace period has ended.
@@ -34,8 +35,13 @@ type Outcome struct {
 	Action Action
 	// Blockers are the reasons for AwaitCompletion and Refuse. Their Pod is not set.
 	Blockers []plan.Blocker
-	// RefusedByPDB is why the Eviction API would refuse the pod now. Its Pod is not set.
+	// RefusedByPDB is why the Eviction API would refuse the pod now or, for StartFirst, even once its successor is
+	// Ready. Its Pod is not set.
 	RefusedByPDB *plan.Blocker
+	// NotYet keeps a pod that starts first from being let go for now. Its Pod is not set.
+	NotYet *plan.Blocker
+	// WhyNotFirst says why the policy's drain.startFirst doesn't apply to the pod.
+	WhyNotFirst string
 	// HandOver is set if an operator moves the pod. Its PDB then holds back no rotation, and a refusal means "wait".
 	HandOver bool
 	// Replicated is set if drain.lastReplica covers the pod, and LastReady if it is the last that is Ready.
@@ -62,10 +68,24 @@ func (o Outcome) appendBlockers(blockers []plan.Blocker, pod *snapshot.Pod) []pl
 	if o.LastReady != nil {
 		blockers = append(blockers, *o.LastReady)
 	}
+	if o.NotYet != nil {
+		blockers = append(blockers, *o.NotYet)
+	}
 	for i := first; i < len(blockers); i++ {
 		blockers[i].Pod = pod
 	}
 	return blockers
+}
+
+// MayHoldUntilTimeout reports whether the pod waits for something that a hardExpiry which overrides PDBs sets aside
+// at drain.timeout.
+func (o Outcome) MayHoldUntilTimeout() bool { return o.RefusedByPDB != nil || o.NotYet != nil }
+
+// WithPDBsOverridden gives the outcome without those blockers.
+func (o Outcome) WithPDBsOverridden() Outcome {
+	o.RefusedByPDB = nil
+	o.NotYet = nil
+	return o
 }
 
 // hasMultiplePDBs reports whether the Eviction API would refuse the pod however long anyone waited.
@@ -77,6 +97,8 @@ func (o Outcome) hasMultiplePDBs() bool {
 type Checker struct {
 	// ServerAhead is how far the API server's clock is ahead of the time that the checker was given.
 	ServerAhead time.Duration
+	// Forced is set for a drain that hardExpiry carries on past drain.timeout. It waits for no more successors.
+	Forced bool
 
 	checkerSettings
 	timer      *plan.Timer
@@ -103,7 +125,7 @@ type checkerSettings struct {
 func checkerSettingsFor(owner *policy.NodePolicy, node *snapshot.Node, trigger v1alpha1.Trigger, now time.Time) checkerSettings {
 	return checkerSettings{
 		policy:    owner,
-		overrides: owner.OverridesAt(trigger, node.Born, now),
+		overrides: OverridesAt(owner, node, trigger, now),
 		forEmpty:  trigger == v1alpha1.TriggerEmpty,
 	}
 }
@@ -204,6 +226,8 @@ func (c *Checker) Check(pod *snapshot.Pod) Outcome {
 		Lifted:     f.lifted,
 		Order:      f.drainOrder,
 		Teams:      f.teams,
+
+		WhyNotFirst: f.whyNotFirst,
 	}
 	// A pod that is waited for is never evicted, so what would stop its eviction doesn't matter.
 	if len(outcome.Blockers) > 0 && c.policy.Drain.Wait && !c.forEmpty {
@@ -213,13 +237,22 @@ func (c *Checker) Check(pod *snapshot.Pod) Outcome {
 	if len(f.refusals) > 0 {
 		outcome.Blockers = slices.Concat(outcome.Blockers, f.refusals)
 	}
-	if !plan.PDBsAdmit(f.pdbs, pod) {
+	// A pod that is not Ready serves no one, and its successor may be no better, so it is just evicted.
+	startsFirst := f.startFirst && (pod.Ready || pod.LetGo || f.mustStartFirst)
+	if f.startFirst && !startsFirst {
+		outcome.WhyNotFirst = "it is not Ready"
+	}
+	successorMakesRoom := startsFirst && len(f.pdbs) == 1 && f.pdbs[0].AdmitsWithSuccessor()
+	if !successorMakesRoom && !plan.PDBsAdmit(f.pdbs, pod) {
 		if f.pdbRefusal == nil {
 			f.pdbRefusal = new(plan.PDBRefusal(f.pdbs, pod))
 		}
 		outcome.RefusedByPDB = f.pdbRefusal
 	}
-	if pod.Ready {
+	if startsFirst && !pod.LetGo {
+		outcome.NotYet = f.notYet
+	}
+	if pod.Ready && !startsFirst {
 		outcome.LastReady = f.lastReady
 	}
 
@@ -230,6 +263,8 @@ func (c *Checker) Check(pod *snapshot.Pod) Outcome {
 		outcome.Action = Refuse
 	case f.staysOnNode:
 		outcome.Action = Leave
+	case startsFirst:
+		outcome.Action = StartFirst
 	case f.restart:
 		outcome.Action = Restart
 	}

@@ -38,8 +38,8 @@ var checks = []check{
 	{run: teamWindowIsClosed, dependsOn: OnTeamWindows, guard: true},
 	{run: windowIsTooShortToOverridePDB, dependsOn: OnTeamWindows},
 
-	{run: drainCannotEnd, dependsOn: OnNode, costly: true}, // It finds what the drain needs of each PDB.
-	{run: pdbIsShared, dependsOn: OnOtherDrains, costly: true},
+	{run: drainCannotEnd, dependsOn: OnNode, costly: true}, // It finds what the drain needs of each PDB and maxSurge.
+	{run: limitIsShared, dependsOn: OnOtherDrains, costly: true},
 	{run: ignoredPodsDoNotFit, dependsOn: OnRoom},
 
 	// These send questions to other systems, so they come last and ask only for a node that nothing else holds.
@@ -74,7 +74,7 @@ const (
 	OnNode
 	// OnTeamWindows is the windows that the node's pods name.
 	OnTeamWindows
-	// OnOtherDrains is the PDBs that the rotations in flight use.
+	// OnOtherDrains is the PDBs and the maxSurge that the rotations in flight use.
 	OnOtherDrains
 	// OnRoom is the free capacity of the other nodes.
 	OnRoom

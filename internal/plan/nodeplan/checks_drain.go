@@ -16,6 +16,7 @@ import (
 )
 
 // A PDB lets its pods go in rounds: as many as it has room for, and the next ones when their successors are Ready.
+// Pods that start first make room in their PDB, but their Deployment's maxSurge sets such rounds too.
 const (
 	// usualStartUp is taken for a pod whose own start-up is not known.
 	usualStartUp = time.Minute
@@ -23,9 +24,18 @@ const (
 	roundOverhead = 2 * time.Second
 )
 
-// pdbDemand is the Ready pods of one node behind one PDB.
-type pdbDemand struct {
+// limit is what lets only some of a node's pods move at a time. One of its fields is set.
+type limit struct {
 	pdb *snapshot.PDB
+	// deployment is for pods that start first.
+	deployment snapshot.Owner
+}
+
+// demand is the Ready pods of one node behind one limit.
+type demand struct {
+	limit
+	// maxSurge is that of the limit's Deployment.
+	maxSurge int32
 	// firstPod is the first of them by name.
 	firstPod *snapshot.Pod
 	pods     int32
@@ -43,10 +53,10 @@ func drainCannotEnd(p *Planner, c *Candidate) []plan.Blocker {
 
 	var blockers []plan.Blocker
 	if !c.overrides.PodDisruptionBudgets {
-		for _, demand := range demands {
+		for _, d := range demands {
 			// podCannotLeave has already named a PDB that admits no pod at all.
-			if !demand.handOver && demand.pdb.Admits(true) {
-				blockers = append(blockers, p.checkPDBPace(demand, c.owner.Drain.Timeout)...)
+			if d.pdb == nil || (!d.handOver && d.pdb.Admits(true)) {
+				blockers = append(blockers, p.checkPace(d, c.owner.Drain.Timeout)...)
 			}
 		}
 	}
@@ -56,38 +66,66 @@ func drainCannotEnd(p *Planner, c *Candidate) []plan.Blocker {
 	return blockers
 }
 
-// demandsOf gives what a drain of the node needs of each PDB. It also gives the Ready pods that drain.lastReplica
+// demandsOf gives what a drain of the node needs of each limit. It also gives the Ready pods that drain.lastReplica
 // covers, and that can run on no other node.
-func (p *Planner) demandsOf(node *snapshot.Node, checker *Checker) (demands []pdbDemand, confinedReplicas []*snapshot.Pod) {
+func (p *Planner) demandsOf(node *snapshot.Node, checker *Checker) (demands []demand, confinedReplicas []*snapshot.Pod) {
+	demandOn := func(wanted limit, pod *snapshot.Pod) *demand {
+		at := slices.IndexFunc(demands, func(d demand) bool { return d.limit == wanted })
+		if at < 0 {
+			at = len(demands)
+			demands = append(demands, demand{limit: wanted, firstPod: pod})
+		}
+		return &demands[at]
+	}
 	pods, groups := p.snapshot.GroupsOn(node.Name)
 	for i, pod := range pods {
 		if !pod.Ready {
 			continue
 		}
 		outcome := checker.Check(pod)
+		if outcome.Action == StartFirst {
+			top := p.snapshot.Top(pod.Owner)
+			if deployment := p.snapshot.Workloads[top.UID]; deployment.MaxSurge > 0 {
+				minReady := time.Duration(deployment.MinReadySeconds) * time.Second
+				onSurge := demandOn(limit{deployment: top}, pod)
+				onSurge.maxSurge = deployment.MaxSurge
+				onSurge.add(pod, timeAway(pod, false, checker.policy)+minReady, false, false)
+			}
+			continue
+		}
 		pdbs := p.snapshot.Group(groups[i]).PDBs()
 		hasPDB := len(pdbs) == 1
 		if outcome.Action != Evict || (!hasPDB && !outcome.Replicated) {
 			continue
 		}
-		confined := fit.Confined(p.snapshot, pod, node)
+		confined := fit.Confined(p.snapshot, pod.Shape, node.Name)
 		if outcome.Replicated && confined {
 			confinedReplicas = append(confinedReplicas, pod)
 		}
-		if !hasPDB {
-			continue
+		if hasPDB {
+			demandOn(limit{pdb: pdbs[0]}, pod).add(pod, timeAway(pod, confined, checker.policy), confined, outcome.HandOver)
 		}
-		at := slices.IndexFunc(demands, func(demand pdbDemand) bool { return demand.pdb == pdbs[0] })
-		if at < 0 {
-			at = len(demands)
-			demands = append(demands, pdbDemand{pdb: pdbs[0], firstPod: pod})
-		}
-		demands[at].add(pod, timeAway(pod, confined, checker.policy), confined, outcome.HandOver)
 	}
-	slices.SortFunc(demands, func(a, b pdbDemand) int {
-		return cmp.Or(cmp.Compare(a.pdb.Namespace, b.pdb.Namespace), cmp.Compare(a.pdb.Name, b.pdb.Name))
+	slices.SortFunc(demands, func(a, b demand) int {
+		return cmp.Or(cmp.Compare(a.firstPod.Namespace, b.firstPod.Namespace), cmp.Compare(a.name(), b.name()), cmp.Compare(a.deployment.UID, b.deployment.UID))
 	})
 	return demands, confinedReplicas
+}
+
+func (l limit) name() string {
+	if l.pdb != nil {
+		return l.pdb.Name
+	}
+	return l.deployment.Name
+}
+
+// describe names the limit, and says how to loosen it.
+func (d *demand) describe() (name, cure string) {
+	key := d.firstPod.Namespace + "/" + d.name()
+	if d.pdb != nil {
+		return "PDB " + key, "loosen the PDB"
+	}
+	return "the maxSurge of Deployment " + key, "raise that maxSurge"
 }
 
 // timeAway gives how long it should take from a pod's eviction until its successor is Ready.
@@ -104,7 +142,7 @@ func timeAway(pod *snapshot.Pod, confined bool, owner *policy.NodePolicy) time.D
 	return away
 }
 
-func (d *pdbDemand) add(pod *snapshot.Pod, away time.Duration, confined, handOver bool) {
+func (d *demand) add(pod *snapshot.Pod, away time.Duration, confined, handOver bool) {
 	d.pods++
 	d.round = max(d.round, away)
 	d.handOver = d.handOver || handOver
@@ -116,35 +154,41 @@ func (d *pdbDemand) add(pod *snapshot.Pod, away time.Duration, confined, handOve
 	}
 }
 
-// roundsNeeded gives how many rounds it takes to move that many pods through a PDB with that much room.
+// roundsNeeded gives how many rounds it takes to move that many pods through a limit with that much room.
 func roundsNeeded(pods, room int32) int32 {
 	return (pods + room - 1) / room
 }
 
-// checkPDBPace gives a blocker if a PDB cannot let all of a node's pods go within the timeout. That blocker holds the
+// checkPace gives a blocker if a limit cannot let all of a node's pods go within the timeout. That blocker holds the
 // node until someone acts, so it is given only if even the best case is too slow.
-func (p *Planner) checkPDBPace(demand pdbDemand, timeout time.Duration) []plan.Blocker {
-	pdb := demand.pdb
-	name := pdb.Namespace + "/" + pdb.Name
-	room := max(pdb.Allowed, pdb.Expected-pdb.Desired)
-	if demand.confined > room {
-		return plan.BlockForPod(plan.PodDisruptionBudget, demand.firstPod,
-			fmt.Sprintf("is one of %d pods that can run only on this node, and PDB %s lets %d be away", demand.confined, name, room),
-			"loosen the PDB, or spread those pods over more nodes")
+func (p *Planner) checkPace(d demand, timeout time.Duration) []plan.Blocker {
+	room := d.maxSurge
+	if d.pdb != nil {
+		room = max(d.pdb.Allowed, d.pdb.Expected-d.pdb.Desired)
 	}
-	// The drain doesn't wait for the successors of the last round.
-	waits := time.Duration(roundsNeeded(demand.pods, room) - 1)
-	if waits*demand.round <= timeout {
+	if d.confined > room {
+		name, cure := d.describe()
+		return plan.BlockForPod(plan.PodDisruptionBudget, d.firstPod,
+			fmt.Sprintf("is one of %d pods that can run only on this node, and %s lets %d be away", d.confined, name, room),
+			cure+", or spread those pods over more nodes")
+	}
+	waits := time.Duration(roundsNeeded(d.pods, room))
+	if d.pdb != nil {
+		waits-- // After evictions, the drain doesn't wait for the successors of the last round.
+	}
+	if waits*d.round <= timeout {
 		return nil
 	}
-	bestCase := waits * fastestStartUp(p.snapshot, demand.firstPod)
+	minReady := time.Duration(p.snapshot.Workloads[d.deployment.UID].MinReadySeconds) * time.Second
+	bestCase := waits * (fastestStartUp(p.snapshot, d.firstPod) + minReady)
 	if bestCase <= timeout {
 		return nil
 	}
-	return plan.BlockForPod(plan.DrainTooSlow, demand.firstPod,
-		fmt.Sprintf("is one of %d pods on the node that PDB %s lets go %d at a time, which takes at least %s; drain.timeout is %s",
-			demand.pods, name, room, schedule.FormatDuration(bestCase), schedule.FormatDuration(timeout)),
-		"raise drain.timeout, or loosen the PDB")
+	name, cure := d.describe()
+	return plan.BlockForPod(plan.DrainTooSlow, d.firstPod,
+		fmt.Sprintf("is one of %d pods on the node that %s lets go %d at a time, which takes at least %s; drain.timeout is %s",
+			d.pods, name, room, schedule.FormatDuration(bestCase), schedule.FormatDuration(timeout)),
+		"raise drain.timeout, or "+cure)
 }
 
 // fastestStartUp gives the shortest start-up among the pods of a pod's workload, or zero if none is known.

@@ -20,12 +20,28 @@ func nodeIsOutOfService(p *Planner, c *Candidate) []plan.Blocker {
 			"the node still bears the mark of rotation "+c.node.Rotation,
 			"wait for the controller to take it off, or run ebbtide release")
 	}
-	if why := p.snapshot.OutOfService(c.node); why != "" {
-		return plan.Block(plan.OutOfService,
-			"the node "+why+", and is left to whoever took it out of service",
-			"return it to service, or remove it")
+	why := LeftToOthers(p.snapshot, c.node, c.Trigger)
+	if why == "" {
+		return nil
 	}
-	return nil
+	cure := "return it to service, or remove it"
+	if p.snapshot.RemovalOf(c.node) == "" {
+		cure = "return it to service, or have it replaced with ebbtide rotate " + c.node.Name
+	}
+	return plan.Block(plan.OutOfService, "the node "+why+", and is left to whoever took it out of service", cure)
+}
+
+// LeftToOthers says why a node is out of service, if that keeps a rotation from taking it, or gives "".
+func LeftToOthers(s *snapshot.Snapshot, node *snapshot.Node, trigger v1alpha1.Trigger) string {
+	if mayTakeOutOfService(s, node, trigger) {
+		return ""
+	}
+	return s.OutOfService(node)
+}
+
+// mayTakeOutOfService reports whether a person has asked for the node, so that it may be cordoned or NotReady.
+func mayTakeOutOfService(s *snapshot.Snapshot, node *snapshot.Node, trigger v1alpha1.Trigger) bool {
+	return node.Rotate && trigger != v1alpha1.TriggerEmpty && s.RemovalOf(node) == ""
 }
 
 func nodeIsProtected(_ *Planner, c *Candidate) []plan.Blocker {
@@ -83,6 +99,8 @@ func retireMethodDoesNotFit(p *Planner, c *Candidate) []plan.Blocker {
 	misfits := [...]*retire.Misfit{
 		retire.UnusableCronJob(p.snapshot, c.owner.Drain.Hook, "drain.beforeDrain.cronJob"),
 		retire.Describe(settings.Method).Misfit(p.snapshot, c.node, settings),
+		jobNeedsReadyNode(p.snapshot, c, c.owner.Drain.Hook),
+		jobNeedsReadyNode(p.snapshot, c, settings.CronJob),
 	}
 	var blockers []plan.Blocker
 	for _, misfit := range misfits {
@@ -98,6 +116,17 @@ func retireMethodDoesNotFit(p *Planner, c *Candidate) []plan.Blocker {
 		})
 	}
 	return blockers
+}
+
+// jobNeedsReadyNode finds a Job that would never run, on a NotReady node that a person has asked for.
+func jobNeedsReadyNode(s *snapshot.Snapshot, c *Candidate, cronJob string) *retire.Misfit {
+	if c.node.Ready || !c.node.Rotate || !s.CronJobs[cronJob].RunsOnNode {
+		return nil
+	}
+	return &retire.Misfit{
+		Cause: "CronJob " + cronJob + " runs on the node, which is NotReady",
+		Cure:  "restart the machine from outside, or give the node a policy whose Jobs run elsewhere",
+	}
 }
 
 func nodeHasLocalVolume(p *Planner, c *Candidate) []plan.Blocker {

@@ -31,9 +31,9 @@ func podCannotLeave(p *Planner, c *Candidate) []plan.Blocker {
 		}
 
 		outcome := c.podChecker.Check(pod)
-		if outcome.RefusedByPDB != nil && c.overrides.PodDisruptionBudgets {
+		if c.overrides.PodDisruptionBudgets && outcome.MayHoldUntilTimeout() {
 			c.needsPDBOverride = c.needsPDBOverride || !outcome.HandOver
-			outcome.RefusedByPDB = nil
+			outcome = outcome.WithPDBsOverridden()
 		}
 		// A pod that is waited for lets a rotation start and park. It then keeps the rotation from resuming.
 		if outcome.Action != AwaitCompletion || c.resuming {
@@ -122,7 +122,7 @@ func (c *fleetChecker) screenOnce(id snapshot.GroupID) screening {
 
 // holdNothing reports whether any pod with these findings could be evicted now, at any hour.
 func (f *findings) holdNothing() bool {
-	if len(f.byAnnotation) > 0 || len(f.untilFinished) > 0 || len(f.refusals) > 0 || f.lastReady != nil {
+	if len(f.byAnnotation) > 0 || len(f.untilFinished) > 0 || len(f.refusals) > 0 || f.lastReady != nil || f.notYet != nil {
 		return false
 	}
 	if len(f.teams) > 0 || len(f.pdbs) > 1 {

@@ -80,8 +80,7 @@ func maxUnavailableIsReached(p *Planner, c *Candidate, state *PolicyState) []pla
 	if left.Unavailable > 0 {
 		return nil
 	}
-	// A parked rotation's node is counted already, so resuming it takes nothing more out of service.
-	if c.resuming && state.unavailable <= limits.Unavailable {
+	if c.countsAsUnavailable && state.unavailable <= limits.Unavailable {
 		return nil
 	}
 	// If our own rotations are all that uses the limit, maxConcurrentIsReached has already named them.

@@ -2,7 +2,6 @@ package nodeplan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
@@ -17,68 +16,23 @@ type DueReason struct {
 	Trigger v1alpha1.Trigger
 	// At is zero where a person asked for the rotation.
 	At time.Time
-}
-
-// ageTrigger is one way in which the policy that owns a node for age can make it due.
-type ageTrigger struct {
-	name v1alpha1.Trigger
-	// setting is what people write to ask for it.
-	setting string
-	// firesAt returns false if the trigger will never fire for the node.
-	firesAt func(*snapshot.Node, *policy.NodePolicy) (time.Time, bool)
-}
-
-// ageTriggers has the most urgent first. The trigger Empty has an owner of its own, and is less urgent than these.
-var ageTriggers = []ageTrigger{
-	{v1alpha1.TriggerHardExpired, "hardExpiry", func(node *snapshot.Node, owner *policy.NodePolicy) (time.Time, bool) {
-		return node.Born.Add(owner.HardAfter), owner.HardAfter > 0
-	}},
-	{v1alpha1.TriggerManual, "the rotate annotation", func(node *snapshot.Node, _ *policy.NodePolicy) (time.Time, bool) {
-		return time.Time{}, node.Rotate
-	}},
-	{v1alpha1.TriggerCreatedBefore, "createdBefore", func(node *snapshot.Node, owner *policy.NodePolicy) (time.Time, bool) {
-		return owner.CreatedBefore, node.Born.Before(owner.CreatedBefore)
-	}},
-	{v1alpha1.TriggerExpired, "expireAfter", func(node *snapshot.Node, owner *policy.NodePolicy) (time.Time, bool) {
-		return node.Born.Add(owner.ExpireAfter), owner.ExpireAfter > 0
-	}},
-}
-
-// SettingOf names what people write to ask for a trigger. It gives "" for one that this version doesn't know.
-func SettingOf(name v1alpha1.Trigger) string {
-	if name == v1alpha1.TriggerEmpty {
-		return "empty.after"
-	}
-	for _, trigger := range ageTriggers {
-		if trigger.name == name {
-			return trigger.setting
-		}
-	}
-	return ""
-}
-
-// urgencyRank is lower for a more urgent trigger.
-func urgencyRank(name v1alpha1.Trigger) int {
-	rank := slices.IndexFunc(ageTriggers, func(trigger ageTrigger) bool { return trigger.name == name })
-	if rank < 0 {
-		return len(ageTriggers)
-	}
-	return rank
+	// rank is the trigger's place in ageTriggers, so it is lower for a more urgent one.
+	rank int
 }
 
 // dueByAge gives the most urgent trigger that has fired, with the time since which the node has been
 // due. If none has, it gives the first that will. Its Policy is nil if none ever will.
-func dueByAge(timer *plan.Timer, node *snapshot.Node, owner *policy.NodePolicy) DueReason {
-	if owner == nil {
+func dueByAge(timer *plan.Timer, subject ownedNode) DueReason {
+	if subject.owner == nil {
 		return DueReason{}
 	}
 	var earliest, mostUrgent DueReason
-	for _, trigger := range ageTriggers {
-		at, applies := trigger.firesAt(node, owner)
+	for rank, trigger := range ageTriggers {
+		at, applies := trigger.firesAt(subject)
 		if !applies {
 			continue
 		}
-		reason := DueReason{Policy: owner, Trigger: trigger.name, At: at}
+		reason := DueReason{Policy: subject.owner, Trigger: trigger.name, At: at, rank: rank}
 		fired := timer.ReachedElseWake(at)
 		if fired && mostUrgent.Policy == nil {
 			mostUrgent = reason
@@ -100,9 +54,13 @@ func (r DueReason) isDue(now time.Time) bool {
 	return r.Policy != nil && !r.At.After(now)
 }
 
+func (p *Planner) ownedNode(d *Decision, owner *policy.NodePolicy) ownedNode {
+	return ownedNode{node: d.Node, owner: owner, firstSeen: p.began, aheadAt: p.aheadAt[d]}
+}
+
 // findDueReason works out whether, why and since when a node is due.
 func (p *Planner) findDueReason(d *Decision) {
-	d.DueReason = dueByAge(&p.Timer, d.Node, d.class.ageOwner)
+	d.DueReason = dueByAge(&p.Timer, p.ownedNode(d, d.class.ageOwner))
 	d.Due = d.isDue(p.Now)
 
 	owner := d.class.emptyOwner
@@ -117,7 +75,7 @@ func (p *Planner) findDueReason(d *Decision) {
 	state := p.states[owner.Name]
 	state.Empty = append(state.Empty, d)
 
-	empty := DueReason{Policy: owner, Trigger: v1alpha1.TriggerEmpty, At: since.Add(owner.Empty.After)}
+	empty := DueReason{Policy: owner, Trigger: v1alpha1.TriggerEmpty, At: since.Add(owner.Empty.After), rank: len(ageTriggers)}
 	emptyIsDue := p.ReachedElseWake(empty.At)
 	switch {
 	case d.Due && emptyIsDue:
@@ -147,17 +105,25 @@ func ownersAmong(policies []*policy.NodePolicy) (age, empty *policy.NodePolicy) 
 	return age, empty
 }
 
+// StillOwns reports whether the policy is still the one that would rotate the node for that trigger.
+func StillOwns(rules *policy.Rules, node *snapshot.Node, policyName string, trigger v1alpha1.Trigger) bool {
+	owner, emptyOwner := ownersAmong(withoutDryRuns(rules.Matching(node.Labels)))
+	if trigger == v1alpha1.TriggerEmpty {
+		owner = emptyOwner
+	}
+	return !node.ControlPlane && owner != nil && owner.Name == policyName
+}
+
 // StillDue reports whether the policy still owns the node and, for an age trigger, still wants it gone.
 func StillDue(rules *policy.Rules, node *snapshot.Node, policyName string, trigger v1alpha1.Trigger, now time.Time) bool {
-	if node.ControlPlane {
+	if !StillOwns(rules, node, policyName, trigger) {
 		return false
 	}
-	ageOwner, emptyOwner := ownersAmong(withoutDryRuns(rules.Matching(node.Labels)))
-	if trigger == v1alpha1.TriggerEmpty {
-		return emptyOwner != nil && emptyOwner.Name == policyName
+	owner := rules.NodePolicy(policyName)
+	if trigger == v1alpha1.TriggerEmpty || trigger == v1alpha1.TriggerHardExpiryAhead && owner.Ahead {
+		return true
 	}
-	reason := dueByAge(&plan.Timer{Now: now}, node, ageOwner)
-	return reason.isDue(now) && ageOwner.Name == policyName
+	return dueByAge(&plan.Timer{Now: now}, ownedNode{node: node, owner: owner, firstSeen: now}).isDue(now)
 }
 
 // QueueOrder puts the most urgent first, else the oldest. A node that has been tried goes behind those that have not.
@@ -166,14 +132,17 @@ func QueueOrder(a, b *Decision) int {
 	if order := a.lastSetback.Compare(b.lastSetback); order != 0 {
 		return order
 	}
+	if order := policy.FalseFirst(!a.rotateNow, !b.rotateNow); order != 0 {
+		return order
+	}
 	if order := policy.FalseFirst(a.Deadline.IsZero(), b.Deadline.IsZero()); order != 0 {
 		return order
 	}
 	if order := a.Deadline.Compare(b.Deadline); order != 0 {
 		return order
 	}
-	if a.Trigger != b.Trigger {
-		return cmp.Compare(urgencyRank(a.Trigger), urgencyRank(b.Trigger))
+	if a.rank != b.rank {
+		return cmp.Compare(a.rank, b.rank)
 	}
 	if order := a.born.Compare(b.born); order != 0 {
 		return order

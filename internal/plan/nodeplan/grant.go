@@ -32,7 +32,7 @@ func (p *Planner) Start(c *Candidate) ledger.Grant {
 		At:       metav1.NewMicroTime(p.Now),
 	}
 	for _, state := range c.class.states {
-		state.inService--
+		state.uncount(c.decision)
 		if key := state.Policy.TopologyKey; key != "" {
 			if grant.Topology == nil {
 				grant.Topology = map[string]string{}

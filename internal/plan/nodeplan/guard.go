@@ -29,6 +29,8 @@ type Rotation struct {
 	Stage   Stage
 	// Teams are the team windows of the pods that move.
 	Teams []string
+	// WithoutOverrides asks what would hold the rotation if nothing were set aside for its node.
+	WithoutOverrides bool
 }
 
 // emptySnapshot is what the guard's checks see. They decide on rules that were just read from the API server,
@@ -65,7 +67,10 @@ func (r Rotation) Blockers(rules *policy.Rules, now time.Time) ([]plan.Blocker, 
 }
 
 func (r Rotation) asCandidate(owner *policy.NodePolicy, policies []*policy.NodePolicy, now time.Time) *Candidate {
-	overrides := owner.OverridesAt(r.Trigger, r.Node.Born, now)
+	var overrides policy.Overrides
+	if !r.WithoutOverrides {
+		overrides = OverridesAt(owner, r.Node, r.Trigger, now)
+	}
 	mayFinish := r.Stage == Underway && owner.Drain.Finish
 	return &Candidate{
 		node:  r.Node,
@@ -74,7 +79,7 @@ func (r Rotation) asCandidate(owner *policy.NodePolicy, policies []*policy.NodeP
 			class: &nodeClass{policies: policies},
 			owner: owner,
 			windows: windowNeed{
-				none:       r.Stage == Parked,
+				none:       r.Stage == Parked || overrides.Freezes,
 				denyOnly:   overrides.Windows || mayFinish,
 				overridden: overrides.Windows,
 			},

@@ -25,7 +25,9 @@ type Plan struct {
 	// It is nil if nothing starts.
 	Ledger *ledger.Ledger
 	// Steer has the nodes that should bear the taint of drain.steerPods.
-	Steer     map[string]bool
+	Steer map[string]bool
+	// Annotate has the nodes whose holds or recorded signals are not as they should be, the most urgent first.
+	Annotate  []Annotations
 	Questions []snapshot.Question
 	// WakeAt is when the answer could next change by itself. It is zero if it could not.
 	WakeAt time.Time
@@ -52,10 +54,12 @@ type Decision struct {
 	alsoEmpty DueReason
 	// lastSetback is when a rotation of the node last stopped short.
 	lastSetback time.Time
-	// born is a copy of the node's, so that sorting the queue stays in the CPU's cache.
-	born time.Time
-	// pdbUses are those that the node's drain has been added to.
-	pdbUses []*pdbUse
+	// born and rotateNow are copies of the node's, so that sorting the queue stays in the CPU's cache.
+	born      time.Time
+	rotateNow bool
+	counted   counted
+	// limitUses are those that the node's drain has been added to.
+	limitUses []*limitUse
 }
 
 // Policies gives the policies that match the node, in order of ownership.
@@ -72,7 +76,8 @@ func (d *Decision) Owners() (age, empty *policy.NodePolicy) {
 func Decide(s *snapshot.Snapshot, now time.Time) *Plan {
 	p := newPlanner(s, forRotating, nil, now)
 	p.decide()
-	result := &Plan{Decisions: p.decisions, Steer: p.nodesToSteer(), Questions: p.Questions}
+	p.askAboutOutdatedMachines()
+	result := &Plan{Decisions: p.decisions, Steer: p.nodesToSteer(), Annotate: p.nodesToAnnotate(), Questions: p.Questions}
 	if p.ledger != s.Ledger {
 		result.Ledger = p.ledger
 	}
@@ -182,7 +187,9 @@ func (p *Planner) pretendToStart(c *Candidate) {
 func (p *Planner) sumUp(state *PolicyState) {
 	_, left := p.budgetOf(state)
 	state.Remaining = left.Least()
-	state.Warning = machineWarning(p.snapshot, state.Policy)
+	state.Warning = cmp.Or(startFirstWarning(p.snapshot, state.Policy), machineWarning(p.snapshot, state.Policy))
+	state.DriftWarning = p.driftWarning(state.Policy)
+	state.Progress = p.progressOf(state.Policy)
 	if state.Policy.Limits.PerWindow.IsSet() {
 		p.WakeAt(p.accountOf(state.Policy).NextReset(state.Policy.Hours.Calendar, p.Now))
 	}

@@ -23,9 +23,14 @@ type Planner struct {
 	// dryRun is a dry-run policy that this pass treats as real and as outranking the rest, or nil.
 	dryRun *policy.NodePolicy
 
+	// began is when the pass began. Now moves on from there in a projection.
+	began time.Time
+
 	// states is by the policy's name.
 	states    map[string]*PolicyState
 	decisions []*Decision
+	// aheadAt has the times at which hardExpiry.ahead makes nodes due.
+	aheadAt map[*Decision]time.Time
 
 	// The rest is what checks keep so as not to work it out again for each node.
 
@@ -36,9 +41,9 @@ type Planner struct {
 	podBlockers []plan.Blocker
 	// heldByGate has the situations in which a gate holds every node.
 	heldByGate map[situation]bool
-	// room and pdbUses are nil until a check needs them.
-	room    *roomFinder
-	pdbUses map[*snapshot.PDB]*pdbUse
+	// room and limitUses are nil until a check needs them.
+	room      *roomFinder
+	limitUses map[limit]*limitUse
 }
 
 // purpose is what a pass is for.
@@ -67,6 +72,16 @@ func (c *nodeClass) policyNames() []string {
 	return names
 }
 
+// ownedBy gives the nodes that the policy owns for age.
+func (p *Planner) ownedBy(owner *policy.NodePolicy) (owned []*Decision) {
+	for _, d := range p.decisions {
+		if d.class.ageOwner == owner {
+			owned = append(owned, d)
+		}
+	}
+	return owned
+}
+
 // withoutDryRuns changes the slice that it is given.
 func withoutDryRuns(policies []*policy.NodePolicy) []*policy.NodePolicy {
 	return slices.DeleteFunc(policies, func(nodePolicy *policy.NodePolicy) bool { return nodePolicy.DryRun })
@@ -80,6 +95,7 @@ func newPlanner(s *snapshot.Snapshot, purpose purpose, dryRun *policy.NodePolicy
 		snapshot:       s,
 		ledger:         s.Ledger,
 		dryRun:         dryRun,
+		began:          now,
 		states:         map[string]*PolicyState{},
 		policyBlockers: map[situation][]plan.Blocker{},
 		teamBlockers:   map[teamSituation][]plan.Blocker{},
@@ -100,6 +116,7 @@ func newPlanner(s *snapshot.Snapshot, purpose purpose, dryRun *policy.NodePolicy
 		p.charge(grant, granted[grant.NodeUID])
 	}
 	p.countMissingNodes(granted)
+	p.planAhead()
 	return p
 }
 
@@ -121,6 +138,7 @@ func (p *Planner) addNodes(policies []*policy.NodePolicy) map[types.UID]*Decisio
 			class:       classifier.classOf(node),
 			lastSetback: p.ledger.Setbacks[node.UID].At.Time,
 			born:        node.Born,
+			rotateNow:   node.RotateNow,
 		}
 		d := &decisions[i]
 		p.decisions = append(p.decisions, d)

@@ -21,6 +21,7 @@ var podChecks = []func(*Checker, *snapshot.Group, *findings){
 	operatorMovesPod,
 	podRunsOnce,
 	podHasNoController,
+	podStartsFirst,
 	podIsTheOnlyReplica,
 	podHasPDBs,
 	podMayBeTheLastReplica,
@@ -41,6 +42,15 @@ type findings struct {
 	// replicated is set if drain.lastReplica covers the pod.
 	replicated bool
 	slowToStop bool
+
+	// startFirst is set if the pod's successor is Ready before it goes. If the policy asks for that and it cannot
+	// be done, whyNotFirst says why.
+	startFirst  bool
+	whyNotFirst string
+	// mustStartFirst is set if drain.singleReplica rules out any other way, even while the pod is not Ready.
+	mustStartFirst bool
+	// notYet keeps a pod that starts first from being let go for now.
+	notYet *plan.Blocker
 
 	// byAnnotation may run out, untilFinished last until the pod finishes, and refusals need a person.
 	byAnnotation, untilFinished, refusals []plan.Blocker
@@ -184,6 +194,10 @@ func podIsTheOnlyReplica(c *Checker, group *snapshot.Group, f *findings) {
 	if !known || workload.Replicas != 1 {
 		return
 	}
+	if f.startFirst {
+		f.mustStartFirst = true
+		return
+	}
 	cause := "is the only replica of " + workload.Kind + " " + workload.Name
 	if c.policy.Drain.SingleReplica == v1alpha1.SingleReplicaRestart {
 		why := whyRestartLeavesGap(workload, c.snapshot.VolumesOf(group.Shape))
@@ -208,12 +222,7 @@ func whyRestartLeavesGap(workload snapshot.Workload, volumes []snapshot.Volume) 
 	if workload.NoRestart != "" {
 		return workload.NoRestart
 	}
-	for _, volume := range volumes {
-		if !volume.Shared {
-			return "volume " + volume.Name + " can be on only one node at a time"
-		}
-	}
-	return ""
+	return volumeOfOneNode(volumes)
 }
 
 // podHasPDBs leaves out a pod that is restarted, since a rollout does not go through the Eviction API.

@@ -125,8 +125,10 @@ const longestStartUp = time.Hour
 func (p *projector) isTransient(node *snapshot.Node, blocker plan.Blocker) bool {
 	pod := blocker.Pod
 	switch blocker.Reason {
-	case plan.SurgeCapacity:
+	case plan.SurgeCapacity, plan.CannotStartFirst:
 		return true
+	case plan.Rollout:
+		return pod != nil
 	case plan.JobPod:
 		// An operator's pod, such as a virtual machine, doesn't finish.
 		return pod.Operator == nil

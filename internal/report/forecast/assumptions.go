@@ -27,11 +27,15 @@ func (b *builder) assumptions() []string {
 		"Every rotation succeeds, pods stay where they are, and no policy, window or pause is changed.",
 		"Each node is listed once: its replacement counts in the verdict, but gets no date.",
 	)
+	all = append(all, b.startFirstAssumptions()...)
 	if names := b.dryRunNames(); len(names) > 0 {
 		all = append(all, "A dry run ("+policy.FirstFew(names)+") rotates nothing. Its dates show what it would do if it were real and outranked the other policies.")
 	}
 	if slices.ContainsFunc(b.rules.NodePolicies, hasGates) {
 		all = append(all, "Health gates are clear whenever a node's turn comes.")
+	}
+	if slices.ContainsFunc(b.rules.NodePolicies, hasSignals) {
+		all = append(all, "The signals of dueWhen last until each node is rotated, and no others come.")
 	}
 	if slices.ContainsFunc(b.rules.NodePolicies, removesEmptyNodes) {
 		all = append(all, "Nodes that are empty now stay empty, and no others become so.")
@@ -77,6 +81,26 @@ func (b *builder) rotationTimeAssumptions() (sentences []string) {
 	return sentences
 }
 
+// startFirstAssumptions has a sentence for each policy that has drain.startFirst, and pods to move.
+func (b *builder) startFirstAssumptions() (sentences []string) {
+	for _, p := range b.Policies {
+		summary := p.StartFirst
+		if summary == nil || summary.Total() == 0 {
+			continue
+		}
+		sentence := fmt.Sprintf("Under %s, successors start first for %d of %s, and find room.", p.Name, summary.Pods, report.Count(summary.Total(), "pod"))
+		var others []string
+		for _, other := range summary.Others {
+			others = append(others, other.Workload+" ("+other.Why+")")
+		}
+		if len(others) > 0 {
+			sentence += " They don't for " + policy.FirstFew(others) + "."
+		}
+		sentences = append(sentences, sentence)
+	}
+	return sentences
+}
+
 func (b *builder) dryRunNames() (names []string) {
 	for _, p := range b.Policies {
 		if p.DryRun && !p.Cap {
@@ -86,10 +110,10 @@ func (b *builder) dryRunNames() (names []string) {
 	return names
 }
 
-// countOutOfService leaves out the control plane, and the nodes that are in a rotation.
+// countOutOfService leaves out the control plane, and the nodes that are in a rotation or that a person has asked for.
 func (b *builder) countOutOfService() (count int) {
 	for _, node := range b.snapshot.Nodes {
-		if !node.ControlPlane && node.Rotation == "" && b.isOutOfService(node) {
+		if !node.ControlPlane && node.Rotation == "" && !node.Rotate && b.isOutOfService(node) {
 			count++
 		}
 	}

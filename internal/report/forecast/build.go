@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/projection"
+	"github.com/ebbtide-dev/ebbtide/internal/report"
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -114,6 +115,7 @@ func (b *builder) nodes(projected []*projection.NodeForecast) []Node {
 		if owner := ownerOf(forecast); owner != nil {
 			node.Policy = owner.Name
 		}
+		node.Signals = raisedSignals(forecast)
 		if forecast.Policy != nil && !forecast.InFlight {
 			node.Due = cmp.Or(forecast.At, b.From).UTC()
 		}
@@ -188,6 +190,7 @@ func (b *builder) addPolicy(p *policy.NodePolicy, projected []*projection.NodeFo
 		Openings:        []Span{},
 	}
 	out.countRotations(nodes)
+	out.StartFirst = b.startFirst(p, nodes)
 	if !p.IsCap() {
 		out.Openings = b.openings(calendarOf(p, model.common))
 	}
@@ -209,7 +212,20 @@ func (b *builder) addPolicy(p *policy.NodePolicy, projected []*projection.NodeFo
 		out.Capacity = model.capacity()
 		out.Verdict, out.Summary = model.verdict(out.Capacity)
 	}
+	if invalid == nil {
+		out.Summary += summarizeSignals(p, nodes)
+	}
 	b.Policies = append(b.Policies, out)
+}
+
+func (b *builder) startFirst(p *policy.NodePolicy, nodes []Node) *report.StartFirst {
+	var own []*snapshot.Node
+	for _, node := range nodes {
+		if node.Policy == p.Name {
+			own = append(own, b.snapshot.Nodes[node.Name])
+		}
+	}
+	return report.NewStartFirst(b.snapshot, p, own, b.From)
 }
 
 // countRotations fills in Rotations, Overdue and LongestWaitSeconds.

@@ -200,6 +200,26 @@ func TestWhatADumpLacksHoldsNoNode(t *testing.T) {
 	}
 }
 
+func TestADumpWithoutWorkloadsHoldsNoPodThatStartsFirst(t *testing.T) {
+	f := overdue(t, 1, "expireAfter: 30d", "drain: {startFirst: true}")
+	f.Put(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       "shop",
+			Name:            "web",
+			Labels:          map[string]string{"pod-template-hash": "v1"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-v1", UID: "web-v1", Controller: new(true)}},
+		},
+		Spec:   corev1.PodSpec{NodeName: "n0"},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}, now)
+	gaps := forecast.FillGaps(f.Snapshot, true, now)
+	r := forecast.Build(f.Snapshot, forecast.Options{Now: now, Gaps: gaps})
+	assumptions := strings.Join(r.Assumptions, " ")
+	if states(r.Nodes) != "n0 Planned" || !strings.Contains(assumptions, "lacks Deployments") || !strings.Contains(assumptions, "first for 1 of 1 pod") {
+		t.Errorf("got %s; %q", states(r.Nodes), r.Assumptions)
+	}
+}
+
 func TestAMarkedNodeHoldsItsSlotWithoutALedger(t *testing.T) {
 	f := overdue(t, 2, "expireAfter: 30d")
 	f.Ledger = &ledger.Ledger{}

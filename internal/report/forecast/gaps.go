@@ -28,6 +28,7 @@ func FillGaps(s *snapshot.Snapshot, isDump bool, now time.Time) Gaps {
 	f.fillNodes()
 	f.fillNodeClaims()
 	f.fillCronJobs()
+	f.fillSelectors()
 	f.fillLedger()
 	if isDump {
 		f.fillPods()
@@ -76,7 +77,7 @@ func (f *gapFiller) fillNodeClaims() {
 		}
 	}
 	if len(s.NodeClaims) > 0 {
-		f.note("No NodeClaims were read: each is taken to exist, and Karpenter's own deadlines are unknown.")
+		f.note("No NodeClaims were read: each is taken to exist, and Karpenter's own deadlines and drift are unknown.")
 	}
 }
 
@@ -95,6 +96,16 @@ func (f *gapFiller) fillCronJobs() {
 	}
 	if len(s.CronJobs) > 0 {
 		f.note("No CronJobs were read: those that the policies name are taken to exist, suspended.")
+	}
+}
+
+func (f *gapFiller) fillSelectors() {
+	s := f.snapshot
+	unseen := s.Unseen[snapshot.ServiceKind] != "" || s.Unseen[snapshot.NetworkPolicyKind] != ""
+	delete(s.Unseen, snapshot.ServiceKind)
+	delete(s.Unseen, snapshot.NetworkPolicyKind)
+	if unseen && s.Rules().UsesStartFirst() {
+		f.note("Services or NetworkPolicies could not be read: none is taken to select on " + snapshot.HashLabel + ".")
 	}
 }
 
@@ -142,7 +153,10 @@ func (f *gapFiller) fillPods() {
 	if !anyNamespace {
 		f.note("The dump has no Namespaces, so team windows that are set on them are unknown.")
 	}
-	if !hasDeployments(s) && slices.ContainsFunc(s.Rules().NodePolicies, protectsSingleReplicas) {
+	if s.Rules().UsesStartFirst() && (!hasWorkloads(s, "Deployment") || !hasWorkloads(s, "ReplicaSet")) {
+		f.note("The dump lacks Deployments or ReplicaSets, so each Deployment is taken to let its pods start first.")
+	}
+	if !hasWorkloads(s, "Deployment") && slices.ContainsFunc(s.Rules().NodePolicies, protectsSingleReplicas) {
 		// Without its Deployment, a ReplicaSet of one pod would look like a workload that cannot be restarted.
 		maps.DeleteFunc(s.Workloads, func(_ types.UID, workload snapshot.Workload) bool {
 			return workload.Controller.Kind == "Deployment"
@@ -151,9 +165,9 @@ func (f *gapFiller) fillPods() {
 	}
 }
 
-func hasDeployments(s *snapshot.Snapshot) bool {
+func hasWorkloads(s *snapshot.Snapshot, kind string) bool {
 	for _, workload := range s.Workloads {
-		if workload.Kind == "Deployment" {
+		if workload.Kind == kind {
 			return true
 		}
 	}

@@ -2,7 +2,11 @@
 // It is pure: a snapshot and a time go in.
 package forecast
 
-import "time"
+import (
+	"time"
+
+	"github.com/ebbtide-dev/ebbtide/internal/report"
+)
 
 // Report is a forecast. Its JSON is public: fields are only ever added, times are in UTC, and no list is null.
 type Report struct {
@@ -43,6 +47,8 @@ type Policy struct {
 	Windows  []string  `json:"windows"`
 	// Openings are the times at which its windows are open, less the denies of caps on all of its nodes.
 	Openings []Span `json:"openings"`
+	// StartFirst is set for a policy that has drain.startFirst. It covers the pods that its nodes have now.
+	StartFirst *report.StartFirst `json:"startFirst,omitempty"`
 }
 
 // Verdict says whether a policy keeps up with its expireAfter.
@@ -95,6 +101,8 @@ type Node struct {
 	State   State  `json:"state"`
 	Policy  string `json:"policy,omitempty"`
 	Trigger string `json:"trigger,omitempty"`
+	// Signals names the entries of dueWhen whose signals it has.
+	Signals []string `json:"signals,omitempty"`
 	// Due is the start of the forecast for a node that a person has asked to rotate.
 	Due   time.Time `json:"due,omitzero"`
 	Start time.Time `json:"start,omitzero"`

@@ -32,6 +32,8 @@ var (
 	nodesBlocked      = define("gauge", "nodes_blocked", "Due nodes that wait for that reason. One node can count under several.", "policy", "reason")
 	oldestOverdue     = define("gauge", "node_oldest_overdue_seconds", "How long the longest-waiting node has been due. 0 for a dry run.", "policy")
 	karpenterDeadline = define("gauge", "nodes_karpenter_deadline", "Nodes that Karpenter would expire before Ebbtide can rotate them.", "policy")
+	signalNodes       = define("gauge", "signal_nodes", "Nodes by their state for an entry of dueWhen: done, unknown, not_yet_due, due or in_flight.", "policy", "signal", "state")
+	nodesHeld         = define("gauge", "nodes_held", "Matching nodes that bear the marks of holdAutoscalers. Absent unless the policy sets that.", "policy")
 	budgetRemaining   = define("gauge", "budget_remaining", "How many more rotations the budget would let start. Absent if it sets no limit.", "policy")
 	inFlight          = define("gauge", "rotations_in_flight", "Rotations that are charged to the policy.", "policy")
 	oldestInFlight    = define("gauge", "rotation_oldest_in_flight_seconds", "The age of the oldest rotation in flight, without time spent waiting for protected pods.", "policy")
@@ -39,7 +41,7 @@ var (
 	rotationsTotal    = define("counter", "rotations_total", "Rotations that have ended: succeeded, rolled_back or failed.", "policy", "result")
 	rotationDuration  = define("histogram", "rotation_duration_seconds", "How long successful rotations took.", "policy")
 	evictionsTotal    = define("counter", "evictions_total", "Requests to the Eviction API: evicted, refused (by a PDB), gone or error.", "result")
-	forcedTotal       = define("counter", "forced_total", "Steps that only that hardExpiry override allowed.", "policy", "override")
+	forcedTotal       = define("counter", "forced_total", "Steps that only that hardExpiry override allowed. Those of rotate --now count under Windows.", "policy", "override")
 
 	podsDue          = define("gauge", "pods_due", "Pods that are due for clean-up. A namespaced policy is NAMESPACE/NAME.", "policy")
 	podsBlocked      = define("gauge", "pods_blocked", "Due pods that wait for that reason.", "policy", "reason")

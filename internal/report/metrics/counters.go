@@ -116,7 +116,7 @@ func (c *Counters) Eviction(result drain.Result) { c.evictions.WithLabelValues(s
 // PodDeleted counts a pod that clean-up has removed.
 func (c *Counters) PodDeleted(policyName string) { c.deleted.WithLabelValues(policyName).Inc() }
 
-// Forced counts a step that only hardExpiry allowed.
+// Forced counts a step that only an override allowed.
 func (c *Counters) Forced(policyName string, override v1alpha1.Override) {
 	c.forced.WithLabelValues(policyName, string(override)).Inc()
 }

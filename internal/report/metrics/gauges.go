@@ -176,6 +176,17 @@ func (s scrape) nodePolicy(rules *policy.Rules, state *nodeplan.PolicyState, old
 	for _, reason := range plan.NodeReasons {
 		s.set(nodesBlocked, float64(state.Blocked.Counts[reason]), name, string(reason))
 	}
+	if state.Policy.Hold != (policy.Hold{}) {
+		s.set(nodesHeld, float64(state.Held), name)
+	}
+	for _, progress := range state.Progress {
+		signal := progress.Signal.Name
+		s.set(signalNodes, float64(progress.Done), name, signal, "done")
+		s.set(signalNodes, float64(progress.Unknown), name, signal, "unknown")
+		s.set(signalNodes, float64(progress.NotYetDue), name, signal, "not_yet_due")
+		s.set(signalNodes, float64(progress.Due), name, signal, "due")
+		s.set(signalNodes, float64(progress.InFlight), name, signal, "in_flight")
+	}
 }
 
 func (s scrape) cleanupPolicy(queue *podplan.Queue) {

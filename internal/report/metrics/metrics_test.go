@@ -93,6 +93,7 @@ func TestEveryMetricOfTheCatalogIsExported(t *testing.T) {
 		"paused[nodes]": 1, "paused[pods]": 0, "pause_start_timestamp_seconds[tripped]": float64(now.Unix()), "breaker_tripped[p]": 1,
 		"invalid[NodeRotationPolicy p]": 0, "invalid[PodCleanupPolicy shop/c]": 1, "invalid[DisruptionPause over]": 1,
 		"nodes_due[p]": 1, "nodes_blocked[p WindowClosed]": 1, "nodes_blocked[p Gate]": 0, "node_oldest_overdue_seconds[p]": 3600,
+		"signal_nodes[p cve due]": 1, "signal_nodes[p cve done]": 0, "nodes_held[p]": 1,
 		"budget_remaining[p]": 2, "rotations_in_flight[p]": 0, "rotation_oldest_in_flight_seconds[p]": 60,
 		"rotations_total[p succeeded]": 1, "rotations_total[p rolled_back]": 1, "rotations_total[p failed]": 0, "rotation_duration_seconds[p]": 60,
 		"evictions_total[refused]": 1, "evictions_total[evicted]": 0, "forced_total[Windows p]": 1,
@@ -102,7 +103,7 @@ func TestEveryMetricOfTheCatalogIsExported(t *testing.T) {
 			t.Errorf("%s is %v (exported: %t), want %v", series, value, ok, want)
 		}
 	}
-	for _, absent := range []string{"budget_remaining[cap]", "pause_start_timestamp_seconds[over]", "pods_blocked[shop/c Paused]"} {
+	for _, absent := range []string{"budget_remaining[cap]", "nodes_held[cap]", "pause_start_timestamp_seconds[over]", "pods_blocked[shop/c Paused]"} {
 		if _, ok := got[absent]; ok {
 			t.Errorf("%s is exported", absent)
 		}

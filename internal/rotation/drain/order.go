@@ -32,7 +32,7 @@ func groupOf(snap *snapshot.Snapshot, pod Pod) group {
 		return groupHandOver
 	case pod.Record.Critical:
 		return groupCritical
-	case pod.Action == nodeplan.Restart, mayNotEndWithNode && pod.toleratesCordon():
+	case pod.Action == nodeplan.Restart, pod.Action == nodeplan.StartFirst, mayNotEndWithNode && pod.toleratesCordon():
 		return groupMayNotLeave
 	}
 	return groupOrdinary

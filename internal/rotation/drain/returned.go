@@ -6,11 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/plan"
+	"github.com/ebbtide-dev/ebbtide/internal/plan/fit"
 	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -43,10 +42,7 @@ func cameBack(pod Pod, recorded []v1alpha1.DrainedPod) bool {
 	return predecessors > 0 && (pod.toleratesCordon() || pod.skippedScheduler())
 }
 
-func (p Pod) toleratesCordon() bool {
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	return scheduling.TolerationsTolerateTaint(klog.Logger{}, p.Object.Spec.Tolerations, cordon, false)
-}
+func (p Pod) toleratesCordon() bool { return fit.ToleratesCordon(&p.Object.Spec) }
 
 // skippedScheduler reports whether the pod was created with its nodeName. The field then has a manager,
 // which it doesn't get from a scheduler's binding.
@@ -57,7 +53,7 @@ func (p Pod) skippedScheduler() bool {
 }
 
 // outcomeOfReturned decides on a pod that came back. Evicting it would only bring another, for ever. So it
-// ends with the node, as a DaemonSet's pod does. If a PDB or singleReplica: Restart forbids that, the rotation stops.
+// ends with the node, as a DaemonSet's pod does. If a PDB, singleReplica: Restart or startFirst forbids that, the rotation stops.
 func outcomeOfReturned(snap *snapshot.Snapshot, pod Pod) nodeplan.Outcome {
 	blocker := plan.Blocker{Cure: "remove its toleration of " + corev1.TaintNodeUnschedulable + ", or whatever else puts it on this node"}
 	switch {
@@ -67,6 +63,9 @@ func outcomeOfReturned(snap *snapshot.Snapshot, pod Pod) nodeplan.Outcome {
 	case pod.Action == nodeplan.Restart:
 		blocker.Reason = plan.PinnedPod
 		blocker.Cause = "ignores the cordon, and came back to the node when its Deployment was restarted"
+	case pod.Action == nodeplan.StartFirst:
+		blocker.Reason = plan.PinnedPod
+		blocker.Cause = "was to start on another node, but ignores the cordon"
 	default:
 		return nodeplan.Outcome{Action: nodeplan.Leave, Replicated: pod.Replicated}
 	}

@@ -38,7 +38,9 @@ type Pod struct {
 }
 
 // Moves reports whether the drain has yet to move the pod.
-func (p Pod) Moves() bool { return p.Action == nodeplan.Evict || p.Action == nodeplan.Restart }
+func (p Pod) Moves() bool {
+	return p.Action == nodeplan.Evict || p.Action == nodeplan.Restart || p.Action == nodeplan.StartFirst
+}
 
 // OwnBlockers gives the blockers of the pod's outcome, each naming the pod.
 func (p Pod) OwnBlockers() []plan.Blocker { return p.BlockersFor(p.Record) }
@@ -60,6 +62,8 @@ type Target struct {
 	// Retire is how the node is going to be retired.
 	Retire     policy.Retire
 	DrainRules []snapshot.DrainRule
+	// Forced is set once hardExpiry carries the drain on past drain.timeout.
+	Forced bool
 }
 
 // Survey is what is on a node.
@@ -80,6 +84,8 @@ type Survey struct {
 	Attached []string
 	// WakeAt is when time alone could change a pod's outcome.
 	WakeAt time.Time
+	// ServerAhead is how far the API server's clock is at least ahead of ours.
+	ServerAhead time.Duration
 }
 
 // ListPods lists a node's pods from the API server, never from the cache.
@@ -108,10 +114,11 @@ func newSurvey(snap *snapshot.Snapshot, objects []corev1.Pod, target Target, now
 	rotation := target.Rotation
 	checker := nodeplan.NewChecker(snap, target.Policy, target.Node, rotation.Spec.Trigger, target.DrainRules, now)
 	checker.ServerAhead = serverAhead(rotation)
+	checker.Forced = target.Forced
 	checker.Remember(rotation.Status.Workloads)
 	mustBeEmpty := rotation.Spec.Trigger == v1alpha1.TriggerEmpty && target.Policy.Empty != nil
 
-	survey := &Survey{}
+	survey := &Survey{ServerAhead: checker.ServerAhead}
 	var all []Pod
 	for i := range objects {
 		// The pod of our own hook is no part of the drain.
@@ -153,7 +160,7 @@ func checkPod(snap *snapshot.Snapshot, checker *nodeplan.Checker, object *corev1
 	}
 	if pod.Moves() {
 		pod.Wanted = checker.Wanted(pod.Top.UID)
-		pod.Confined = fit.Confined(snap, record, node)
+		pod.Confined = fit.Confined(snap, record.Shape, node.Name)
 	}
 	if pdbs := snap.GroupOf(record.Shape).PDBs(); len(pdbs) > 0 {
 		pod.PDB = record.Namespace + "/" + pdbs[0].Name

@@ -3,7 +3,6 @@
 package marks
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -25,26 +24,35 @@ const (
 	leftCordonManager = "ebbtide-left-cordoned"
 	// annotationExcluded says that the label which keeps load balancers off the node is ours.
 	annotationExcluded = "ebbtide.dev/excluded-from-load-balancers"
+	// annotationWasCordoned says that the node was cordoned before its rotation began, so that the cordon is not ours.
+	annotationWasCordoned = "ebbtide.dev/was-cordoned"
 )
 
 // patch applies change to the node, and sends no request if that changes nothing. On success it updates node in place.
 func patch(ctx context.Context, c client.Client, node *corev1.Node, change func(*corev1.Node)) error {
+	return patchAs(ctx, c, fieldManager, node, change)
+}
+
+func patchAs(ctx context.Context, c client.Client, manager string, node *corev1.Node, change func(*corev1.Node)) error {
 	changed := node.DeepCopy()
 	change(changed)
 	if equality.Semantic.DeepEqual(node, changed) {
 		return nil
 	}
 	difference := client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})
-	if err := c.Patch(ctx, changed, difference, client.FieldOwner(fieldManager)); err != nil {
+	if err := c.Patch(ctx, changed, difference, client.FieldOwner(manager)); err != nil {
 		return err
 	}
 	*node = *changed
 	return nil
 }
 
-// Cordon cordons the node and marks it as the rotation's.
+// Cordon cordons the node and marks it as the rotation's. A cordon that is there already stays someone else's.
 func Cordon(ctx context.Context, c client.Client, node *corev1.Node, rotation string) error {
 	return patch(ctx, c, node, func(changed *corev1.Node) {
+		if changed.Spec.Unschedulable {
+			metav1.SetMetaDataAnnotation(&changed.ObjectMeta, annotationWasCordoned, "true")
+		}
 		changed.Spec.Unschedulable = true
 		metav1.SetMetaDataLabel(&changed.ObjectMeta, v1alpha1.LabelRotation, rotation)
 	})
@@ -58,7 +66,16 @@ func Marked(node *corev1.Node, rotation string) bool {
 // OurCordon reports whether a marked node still has the cordon that came with the mark. Someone who
 // uncordons it and cordons it again has become the manager of that field.
 func OurCordon(node *corev1.Node) bool {
-	return node.Spec.Unschedulable && !slices.ContainsFunc(node.ManagedFields, isOthersCordon)
+	return node.Spec.Unschedulable && !wasCordoned(node) && !slices.ContainsFunc(node.ManagedFields, isOthersCordon)
+}
+
+// StillCordoned is OurCordon, or else the cordon that the rotation found on the node.
+func StillCordoned(node *corev1.Node) bool {
+	return OurCordon(node) || node.Spec.Unschedulable && wasCordoned(node)
+}
+
+func wasCordoned(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, annotationWasCordoned)
 }
 
 // CordonedByUs reports whether the node's cordon is Ebbtide's by the word of its managedFields alone.
@@ -71,14 +88,15 @@ func isOthersCordon(entry metav1.ManagedFieldsEntry) bool {
 }
 
 func managesCordon(entry metav1.ManagedFieldsEntry) bool {
-	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+	return snapshot.Manages(entry, "unschedulable")
 }
 
-// HasLeftovers reports whether the node has one of the marks that a rotation makes after its cordon.
+// HasLeftovers reports whether the node has a rotation's marks other than its label and its cordon.
 func HasLeftovers(node *corev1.Node) bool {
 	return metav1.HasLabel(node.ObjectMeta, v1alpha1.LabelDrained) ||
 		metav1.HasAnnotation(node.ObjectMeta, snapshot.AnnotationRetiring) ||
-		metav1.HasAnnotation(node.ObjectMeta, annotationExcluded)
+		metav1.HasAnnotation(node.ObjectMeta, annotationExcluded) ||
+		wasCordoned(node)
 }
 
 // AnnounceRetirement records that the node's retirement may begin.
@@ -132,6 +150,7 @@ func unmark(node *corev1.Node, now time.Time) {
 	if record.Retirement != nil && record.RebootedSince(record.Retirement.BootID) {
 		node.Annotations[v1alpha1.AnnotationRotatedAt] = now.UTC().Format(time.RFC3339)
 		delete(node.Annotations, v1alpha1.AnnotationRotate)
+		delete(node.Annotations, v1alpha1.AnnotationRotateReason)
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isSteeringTaint)
 	}
 	if metav1.HasAnnotation(node.ObjectMeta, annotationExcluded) {
@@ -140,6 +159,7 @@ func unmark(node *corev1.Node, now time.Time) {
 	delete(node.Labels, v1alpha1.LabelRotation)
 	delete(node.Labels, v1alpha1.LabelDrained)
 	delete(node.Annotations, annotationExcluded)
+	delete(node.Annotations, annotationWasCordoned)
 	delete(node.Annotations, snapshot.AnnotationRetiring)
 	disownCordon(node)
 }

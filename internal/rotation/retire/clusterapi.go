@@ -93,6 +93,8 @@ func inspectMachine(ctx context.Context, retirer *Retirer, target Target) (Progr
 		return Progress{}, err
 	}
 	progress.Machine.GroupSizes = machineSets.sizes
+	progress.Machine.Set = machineSets.own
+	progress.Machine.OnDelete = machineSets.onDelete
 	progress.Machine.Warning = machineSets.warning
 
 	why := whyNotDeletable(machine, cluster)

@@ -17,6 +17,9 @@ const annotationRevision = "machinedeployment.clusters.x-k8s.io/revision"
 // machineSetSummary is what the MachineSets of a Machine's cluster say.
 type machineSetSummary struct {
 	sizes map[snapshot.NodeGroup]int32
+	// own is the Machine's MachineSet, once its strategy has been read.
+	own      snapshot.NodeGroup
+	onDelete bool
 	// rollout names the MachineDeployment that is replacing the Machine, or is "".
 	rollout string
 	warning string
@@ -28,7 +31,7 @@ func readMachineSets(ctx context.Context, c client.Client, machine *unstructured
 	summary := machineSetSummary{sizes: map[snapshot.NodeGroup]int32{}}
 	err := summary.read(ctx, c, machine)
 	if apierrors.IsForbidden(err) {
-		summary.warning = "MachineSets or MachineDeployments cannot be read, so missing Machines and rolling updates may go unnoticed; " +
+		summary.warning = "MachineSets or MachineDeployments cannot be read, so missing Machines, drift and rolling updates may go unnoticed; " +
 			"grant list on machinesets and get on machinedeployments in namespace " + machine.GetNamespace()
 		return summary, nil
 	}
@@ -50,24 +53,24 @@ func (m *machineSetSummary) read(ctx context.Context, c client.Client, machine *
 		if !metav1.IsControlledBy(machine, set) {
 			continue
 		}
-		m.rollout, err = rollingUpdateOf(ctx, c, set)
-		if err != nil {
+		if err := m.readStrategy(ctx, c, set); err != nil {
 			return err
 		}
+		m.own = snapshot.MachineSet(set.GetNamespace(), set.GetName())
 	}
 	return nil
 }
 
-// rollingUpdateOf names the MachineDeployment that is scaling the set down in favour of a newer one, or gives "".
-// Deleting one of its Machines would only have the set make another from the old template.
-func rollingUpdateOf(ctx context.Context, c client.Client, set *unstructured.Unstructured) (string, error) {
+// readStrategy finds out whether a MachineDeployment is scaling the set down in favour of a newer one. Deleting one
+// of its Machines would then only have the set make another from the old template.
+func (m *machineSetSummary) readStrategy(ctx context.Context, c client.Client, set *unstructured.Unstructured) error {
 	owner := metav1.GetControllerOf(set)
 	if owner == nil || owner.Kind != "MachineDeployment" {
-		return "", nil
+		return nil
 	}
 	deployment, err := getClusterAPIObject(ctx, c, owner.Kind, client.ObjectKey{Namespace: set.GetNamespace(), Name: owner.Name})
 	if err != nil {
-		return "", client.IgnoreNotFound(err)
+		return client.IgnoreNotFound(err)
 	}
 	ours := set.GetAnnotations()[annotationRevision]
 	newest := deployment.GetAnnotations()[annotationRevision]
@@ -75,8 +78,9 @@ func rollingUpdateOf(ctx context.Context, c client.Client, set *unstructured.Uns
 		nestedString(deployment, "spec", "rollout", "strategy", "type"), // v1beta2
 		nestedString(deployment, "spec", "strategy", "type"),            // v1beta1
 	)
-	if strategy == "OnDelete" || ours == "" || newest == "" || ours == newest {
-		return "", nil
+	m.onDelete = strategy == "OnDelete"
+	if !m.onDelete && ours != "" && newest != "" && ours != newest {
+		m.rollout = owner.Name
 	}
-	return owner.Name, nil
+	return nil
 }

@@ -96,7 +96,7 @@ func holdAfterJob(target Target, node *snapshot.Node, now time.Time) Hold {
 		ended = now
 	}
 	until := ended.Add(target.Settings.Timeout)
-	if !now.Before(until) || !marks.OurCordon(target.Node) {
+	if !now.Before(until) || !marks.StillCordoned(target.Node) {
 		return Hold{}
 	}
 	return Hold{

@@ -22,6 +22,7 @@ import (
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/parallel"
+	"github.com/ebbtide-dev/ebbtide/internal/plan/nodeplan"
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/drain"
 	"github.com/ebbtide-dev/ebbtide/internal/state/snapshot"
 )
@@ -76,8 +77,10 @@ func (r *Room) retryBy(at time.Time) {
 	}
 }
 
-// Needed reports whether a pod would come back elsewhere, and so needs room.
-func Needed(pod drain.Pod) bool { return pod.Moves() && pod.Record.Owner.UID != "" && !pod.Confined }
+// Needed reports whether a pod would come back elsewhere, and so needs room. A successor that starts first is its own placeholder.
+func Needed(pod drain.Pod) bool {
+	return pod.Moves() && pod.Action != nodeplan.StartFirst && pod.Record.Owner.UID != "" && !pod.Confined
+}
 
 // CanPreempt reports whether the pod's successor can take a placeholder's room by itself. Only
 // Kubernetes' own scheduler is known to preempt.

@@ -124,11 +124,11 @@ func (r *fieldReader) selector(field string, spec *v1alpha1.Selector) labels.Sel
 	return selector
 }
 
-// exemptingSelector reads a selector of pods that lose a protection. With a bad part, or none, it matches nothing.
-// The effect is what an empty one would do to every pod.
+// exemptingSelector reads a selector of what loses a protection. With a bad part, or none, it matches nothing.
+// The effect is what an empty one would do.
 func (r *fieldReader) exemptingSelector(field string, spec *v1alpha1.Selector, effect string) labels.Selector {
 	selector := r.selector(field, spec)
-	r.require(!isEmptySelector(spec), field, "must not be empty, which would "+effect+" every pod")
+	r.require(!isEmptySelector(spec), field, "must not be empty, which would "+effect)
 	if r.hasProblem(field) {
 		return labels.Nothing()
 	}

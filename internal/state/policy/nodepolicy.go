@@ -41,13 +41,17 @@ type NodePolicy struct {
 	// SelectorUnreadable is set if nodeSelector has a part that cannot be read. The policy is then an invalid cap.
 	SelectorUnreadable bool
 
-	// OwnsAge is whether the policy sets an age field, even to Never or to something unreadable.
+	// OwnsAge is whether the policy sets an age field or dueWhen, even to Never or to something unreadable.
 	OwnsAge bool
 	// These are zero where they are not set.
 	ExpireAfter, HardAfter time.Duration
 	CreatedBefore          time.Time
+	Signals                []Signal
 	Overrides              Overrides
+	Ahead                  bool
 	Empty                  *Empty
+
+	Hold Hold
 
 	Limits      budgets.Limits
 	Cooldown    time.Duration
@@ -60,8 +64,15 @@ type NodePolicy struct {
 	Recovery     Recovery
 }
 
-// Overrides are the protections that a hard expiry sets aside.
-type Overrides struct{ Windows, DoNotDisrupt, PodDisruptionBudgets bool }
+// Overrides are the protections that are set aside for a node.
+type Overrides struct {
+	Windows, DoNotDisrupt, PodDisruptionBudgets bool
+	// Freezes is set aside only by a person, with rotate --now.
+	Freezes bool
+}
+
+// Hold is a compiled holdAutoscalers.
+type Hold struct{ Paused, Denied, Closed bool }
 
 // Empty is a compiled v1alpha1.Empty.
 type Empty struct {
@@ -78,7 +89,9 @@ type Drain struct {
 	EvictJobs bool // jobPods: Evict
 	EvictBare bool // barePods: Evict
 	Wait      bool // protectedPods: Wait
-	Steer     bool // steerPods
+	Steer     bool // steerPods, or startFirst
+
+	StartFirst bool
 
 	SingleReplica v1alpha1.SingleReplicaAction
 	// Hook is the CronJob of beforeDrain, or "".
@@ -126,6 +139,11 @@ func CompileNodePolicy(object *v1alpha1.NodeRotationPolicy) *NodePolicy {
 		p.Selector = labels.Everything()
 	}
 	p.readTriggers(r, spec)
+	p.Hold = Hold{
+		Paused: slices.Contains(spec.HoldAutoscalers, v1alpha1.HoldWhilePaused),
+		Denied: slices.Contains(spec.HoldAutoscalers, v1alpha1.HoldWhileDenied),
+		Closed: slices.Contains(spec.HoldAutoscalers, v1alpha1.HoldWhileClosed),
+	}
 	p.readBudget(r, ptr.Deref(spec.Budget, v1alpha1.NodeBudget{}))
 	checkGates(r, spec.Gates)
 	if spec.Surge != nil && spec.Surge.Enabled {
@@ -136,7 +154,7 @@ func CompileNodePolicy(object *v1alpha1.NodeRotationPolicy) *NodePolicy {
 	p.Recovery = readRecovery(r, ptr.Deref(spec.Recovery, v1alpha1.Recovery{}))
 
 	rotatesByAge := p.ExpireAfter > 0 || p.HardAfter > 0 || !p.CreatedBefore.IsZero()
-	if rotatesByAge || p.Empty != nil {
+	if rotatesByAge || len(p.Signals) > 0 || p.Empty != nil {
 		r.require(len(spec.Windows) > 0, "windows", "is required on a policy that rotates nodes")
 		r.require(p.Retire.Method != "", "retire.method", "is required on a policy that rotates nodes")
 	}
@@ -156,6 +174,7 @@ func CompileNodePolicy(object *v1alpha1.NodeRotationPolicy) *NodePolicy {
 func (p *NodePolicy) holdWithoutOwning() {
 	p.SelectorUnreadable = true
 	p.OwnsAge = false
+	p.Signals = nil
 	p.Empty = nil
 	p.Limits.Defaults = false
 }
@@ -179,26 +198,19 @@ func (p *NodePolicy) Need(trigger v1alpha1.Trigger) time.Duration {
 	return p.Drain.Estimate + p.Retire.Delay + p.SurgeTimeout
 }
 
-// OverridesAt gives the protections that hardExpiry sets aside now, for a node whose age counts from ageFrom.
-// It sets none aside for a node that is rotated for being empty, since another policy may own that node's age.
-func (p *NodePolicy) OverridesAt(trigger v1alpha1.Trigger, ageFrom, now time.Time) Overrides {
-	if trigger == v1alpha1.TriggerEmpty || p.HardAfter <= 0 {
-		return Overrides{}
-	}
-	if now.Before(ageFrom.Add(p.HardAfter)) {
-		return Overrides{}
-	}
-	return p.Overrides
-}
-
 func (p *NodePolicy) readTriggers(r *fieldReader, spec *v1alpha1.NodeRotationPolicySpec) {
-	p.OwnsAge = spec.ExpireAfter != "" || spec.CreatedBefore != "" || spec.HardExpiry != nil
+	p.OwnsAge = spec.ExpireAfter != "" || spec.CreatedBefore != "" || spec.HardExpiry != nil || len(spec.DueWhen) > 0
 	if spec.ExpireAfter != "" && spec.ExpireAfter != v1alpha1.Never {
 		p.ExpireAfter = r.positiveDuration("expireAfter", v1alpha1.Duration(spec.ExpireAfter), 0)
 	}
 	p.CreatedBefore = r.time("createdBefore", spec.CreatedBefore)
+	p.Signals = readSignals(r, spec.DueWhen)
 	if hard := spec.HardExpiry; hard != nil {
-		p.HardAfter = r.positiveDuration("hardExpiry.after", hard.After, 0)
+		hasWithin := slices.ContainsFunc(spec.DueWhen, func(signal v1alpha1.Signal) bool { return signal.Within != "" })
+		if hard.After != "" || !hasWithin {
+			p.HardAfter = r.positiveDuration("hardExpiry.after", hard.After, 0)
+		}
+		p.Ahead = hard.Ahead && p.HardAfter > 0
 		p.Overrides = Overrides{
 			Windows:              slices.Contains(hard.Overrides, v1alpha1.OverrideWindows),
 			DoNotDisrupt:         slices.Contains(hard.Overrides, v1alpha1.OverrideDoNotDisrupt),
@@ -212,7 +224,7 @@ func (p *NodePolicy) readTriggers(r *fieldReader, spec *v1alpha1.NodeRotationPol
 			KeepNodes: int(empty.KeepNodes),
 		}
 		if empty.IgnorePods != nil {
-			p.Empty.Ignore = r.exemptingSelector("empty.ignorePods", empty.IgnorePods, "ignore")
+			p.Empty.Ignore = r.exemptingSelector("empty.ignorePods", empty.IgnorePods, "ignore every pod")
 		}
 	}
 }
@@ -241,7 +253,8 @@ func readDrain(r *fieldReader, spec v1alpha1.Drain) Drain {
 		EvictJobs:     spec.JobPods == v1alpha1.JobPodsEvict,
 		EvictBare:     spec.BarePods == v1alpha1.BarePodsEvict,
 		Wait:          spec.ProtectedPods == v1alpha1.ProtectedPodsWait,
-		Steer:         spec.SteerPods,
+		Steer:         spec.SteerPods || spec.StartFirst,
+		StartFirst:    spec.StartFirst,
 		SingleReplica: cmp.Or(spec.SingleReplica, v1alpha1.SingleReplicaEvict),
 
 		EvictLastReplica: spec.LastReplica == v1alpha1.LastReplicaEvict,
@@ -260,7 +273,7 @@ func readHandOver(r *fieldReader, spec v1alpha1.HandOver) HandOver {
 		Timeout: r.positiveDuration("drain.handOver.timeout", spec.Timeout, defaultHandOverTimeout),
 	}
 	if spec.Pods != nil {
-		handOver.Pods = r.exemptingSelector("drain.handOver.pods", spec.Pods, "hand over")
+		handOver.Pods = r.exemptingSelector("drain.handOver.pods", spec.Pods, "hand over every pod")
 	}
 	return handOver
 }

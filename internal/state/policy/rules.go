@@ -209,3 +209,8 @@ func FalseFirst(a, b bool) int {
 	}
 	return 1
 }
+
+// UsesStartFirst reports whether some policy has drain.startFirst.
+func (r *Rules) UsesStartFirst() bool {
+	return slices.ContainsFunc(r.NodePolicies, func(p *NodePolicy) bool { return p.Drain.StartFirst })
+}

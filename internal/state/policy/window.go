@@ -42,7 +42,15 @@ func neverOpen() *schedule.Calendar { return schedule.Union() }
 func scheduleEntries(in []v1alpha1.WindowEntry) []schedule.Entry {
 	out := make([]schedule.Entry, len(in))
 	for i, e := range in {
-		out[i] = schedule.Entry{Name: e.Name, Schedule: e.Schedule, Duration: string(e.Duration), Start: e.Start, End: e.End}
+		out[i] = schedule.Entry{
+			Name:       e.Name,
+			Schedule:   e.Schedule,
+			Duration:   string(e.Duration),
+			EveryWeeks: int(e.EveryWeeks),
+			WeekOf:     e.WeekOf,
+			Start:      e.Start,
+			End:        e.End,
+		}
 	}
 	return out
 }

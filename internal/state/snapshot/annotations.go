@@ -37,7 +37,10 @@ func (r *annotationReader) readBool(key string) bool {
 		return false
 	}
 	value, err := strconv.ParseBool(text)
-	if err != nil {
+	switch {
+	case err != nil && key == v1alpha1.AnnotationRotate:
+		r.refuse(key, `"true", "now" or "false"`)
+	case err != nil:
 		r.refuse(key, `"true" or "false"`)
 	}
 	return value
@@ -84,11 +87,12 @@ func (r *annotationReader) readWindow() string {
 }
 
 // readNodeProtection gives the annotation that protects a node, or "".
-func (r *annotationReader) readNodeProtection() string {
-	for _, key := range []string{v1alpha1.AnnotationDoNotDisrupt, KarpenterDoNotDisrupt} {
-		if r.readBool(key) {
-			return key
-		}
+func (r *annotationReader) readNodeProtection(karpentersIsOurs bool) string {
+	switch {
+	case r.readBool(v1alpha1.AnnotationDoNotDisrupt):
+		return v1alpha1.AnnotationDoNotDisrupt
+	case !karpentersIsOurs && r.readBool(KarpenterDoNotDisrupt):
+		return KarpenterDoNotDisrupt
 	}
 	return ""
 }

@@ -43,6 +43,10 @@ type Machine struct {
 	DrainRules []DrainRule
 	// InRollout is set if a rollout is going to replace the Machine.
 	InRollout bool
+	// Set is the Machine's MachineSet, or zero if that or its MachineDeployment could not be read. OnDelete is set if
+	// its Machines are replaced only when someone deletes them.
+	Set      NodeGroup
+	OnDelete bool
 	// GroupSizes has how many nodes each MachineSet of its cluster wants.
 	GroupSizes map[NodeGroup]int32
 	// Warning says what could not be read, and is done without.

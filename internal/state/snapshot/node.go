@@ -40,9 +40,12 @@ type Node struct {
 	Rotation string
 	// Rotate is set if its annotation asks for a rotation, and Steered if it has the taint of drain.steerPods.
 	Rotate, Steered bool
+	// RotateNow is set if it also asks that no window or freeze be waited for.
+	RotateNow bool
+	Hold      Hold
 	// Retirement is nil unless one has been announced.
 	Retirement *Retirement
-	// DoNotDisrupt is the annotation that protects the node.
+	// DoNotDisrupt is the annotation that protects the node. Like ScaleDownDisabled, it leaves out Ebbtide's own hold.
 	DoNotDisrupt string
 	// Unreadable describes an annotation that cannot be read.
 	Unreadable string
@@ -52,6 +55,16 @@ type Node struct {
 	// Group is zero unless the node belongs to a MachineSet or a NodePool.
 	Group             NodeGroup
 	ScaleDownDisabled bool
+
+	// The rest is what dueWhen reads.
+
+	// Outdated is set if Cluster API says that its Machine is of an old revision.
+	Outdated bool
+	// Drift comes from other objects, so NewNode leaves it zero. A snapshot keeps it current.
+	Drift           Drift
+	Kernel, Kubelet Version
+	Conditions      []Condition
+	SignalStarts    SignalStarts
 }
 
 // AnnotationRetiring holds a node's Retirement.
@@ -83,6 +96,7 @@ func readRetirement(node *corev1.Node) *Retirement {
 // NewNode makes the record of a node.
 func NewNode(node *corev1.Node) *Node {
 	annotations := annotationReader{values: node.Annotations}
+	rotateNow := node.Annotations[v1alpha1.AnnotationRotate] == v1alpha1.RotateNow
 	n := &Node{
 		Name:         node.Name,
 		UID:          node.UID,
@@ -97,15 +111,21 @@ func NewNode(node *corev1.Node) *Node {
 		Taints:       node.Spec.Taints,
 		Allocatable:  newResources(node.Status.Allocatable),
 		Rotation:     node.Labels[v1alpha1.LabelRotation],
-		Rotate:       annotations.readBool(v1alpha1.AnnotationRotate),
-		DoNotDisrupt: annotations.readNodeProtection(),
+		Rotate:       rotateNow || annotations.readBool(v1alpha1.AnnotationRotate),
+		RotateNow:    rotateNow,
+		Hold:         readHold(node),
+		DoNotDisrupt: annotations.readNodeProtection(IsOurHold(node, KarpenterDoNotDisrupt)),
 		Machine: types.NamespacedName{
 			Namespace: node.Annotations["cluster.x-k8s.io/cluster-namespace"],
 			Name:      node.Annotations["cluster.x-k8s.io/machine"],
 		},
 		Retirement:        readRetirement(node),
 		Group:             nodeGroupOf(node),
-		ScaleDownDisabled: node.Annotations[ScaleDownDisabled] == "true",
+		ScaleDownDisabled: node.Annotations[ScaleDownDisabled] == "true" && !IsOurHold(node, ScaleDownDisabled),
+		Kernel:            newVersion(node.Status.NodeInfo.KernelVersion),
+		Kubelet:           newVersion(node.Status.NodeInfo.KubeletVersion),
+		Conditions:        trueConditions(node),
+		SignalStarts:      readSignalStarts(node),
 	}
 	if rotated := annotations.readTime(v1alpha1.AnnotationRotatedAt); rotated.After(n.Born) {
 		n.Born = rotated
@@ -125,6 +145,7 @@ func NewNode(node *corev1.Node) *Node {
 	for _, taint := range node.Spec.Taints {
 		n.RemovedBy = cmp.Or(autoscalerTaints[taint.Key], n.RemovedBy)
 		n.Steered = n.Steered || taint.Key == v1alpha1.TaintDue
+		n.Outdated = n.Outdated || taint.Key == taintOutdatedRevision
 		n.ControlPlane = n.ControlPlane || slices.Contains(controlPlaneRoles, taint.Key)
 	}
 	for _, owner := range node.OwnerReferences {
@@ -182,14 +203,21 @@ func (n *Node) Removal() string {
 	return ""
 }
 
+// RemovalOf is Node.Removal with what the node's NodeClaim shows.
+func (s *Snapshot) RemovalOf(n *Node) string {
+	removal := n.Removal()
+	if removal == "" && n.NodeClaim != "" && s.NodeClaims[n.NodeClaim].Deleting {
+		return "is being removed by Karpenter"
+	}
+	return removal
+}
+
 // OutOfService says why the node is out of service for a cause other than a rotation, or gives "".
 func (s *Snapshot) OutOfService(n *Node) string {
-	if removal := n.Removal(); removal != "" {
+	if removal := s.RemovalOf(n); removal != "" {
 		return removal
 	}
 	switch {
-	case n.NodeClaim != "" && s.NodeClaims[n.NodeClaim].Deleting:
-		return "is being removed by Karpenter"
 	case n.Cordoned:
 		return "is cordoned"
 	case !n.Ready:

@@ -2,17 +2,8 @@ package snapshot
 
 import (
 	"maps"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-)
-
-// Karpenter's kinds, which are read without importing Karpenter.
-var (
-	NodeClaimKind = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1", Kind: "NodeClaim"}
-	NodePoolKind  = NodeClaimKind.GroupVersion().WithKind("NodePool")
 )
 
 // NodeGroup is a Karpenter NodePool, or a Cluster API MachineSet.
@@ -52,44 +43,6 @@ func (s *Snapshot) PutMachineSets(sizes map[NodeGroup]int32) {
 	maps.DeleteFunc(s.GroupSizes, func(group NodeGroup, _ int32) bool {
 		return group.Kind == MachineSetKind && !inUse[group]
 	})
+	maps.DeleteFunc(s.replacedOnDelete, func(group NodeGroup, _ bool) bool { return !inUse[group] })
 	maps.Copy(s.GroupSizes, sizes)
-}
-
-// putNodePool records the size of a static NodePool. Any other has as many nodes as its pods need.
-func (s *Snapshot) putNodePool(pool *unstructured.Unstructured) Change {
-	group := nodePool(pool.GetName())
-	old, wasStatic := s.GroupSizes[group]
-	replicas, static, _ := unstructured.NestedInt64(pool.Object, "spec", "replicas")
-	if static {
-		s.GroupSizes[group] = int32(replicas)
-	} else {
-		delete(s.GroupSizes, group)
-	}
-	return changeIf(static != wasStatic || int32(replicas) != old, Change{Kind: OtherChanged})
-}
-
-// NodeClaim is what the planner knows of a Karpenter NodeClaim.
-type NodeClaim struct {
-	ProviderID string
-	// Deadline is when Karpenter deletes it whatever the budgets say. It is zero for never.
-	Deadline time.Time
-	Deleting bool
-}
-
-// NewNodeClaim makes the record of a NodeClaim.
-func NewNodeClaim(object *unstructured.Unstructured) NodeClaim {
-	claim := NodeClaim{Deleting: object.GetDeletionTimestamp() != nil}
-	claim.ProviderID, _, _ = unstructured.NestedString(object.Object, "status", "providerID")
-	expireAfter, _, _ := unstructured.NestedString(object.Object, "spec", "expireAfter")
-	if lifetime, err := time.ParseDuration(expireAfter); err == nil {
-		claim.Deadline = object.GetCreationTimestamp().Add(lifetime).UTC()
-	}
-	return claim
-}
-
-func (s *Snapshot) putNodeClaim(object *unstructured.Unstructured) Change {
-	old := s.NodeClaims[object.GetName()]
-	claim := NewNodeClaim(object)
-	s.NodeClaims[object.GetName()] = claim
-	return changeIf(old != claim, Change{Kind: OtherChanged})
 }

@@ -73,6 +73,20 @@ func (p *PDB) Admits(ready bool) bool {
 	return !p.Stale && p.Allowed > 0
 }
 
+// AdmitsWithSuccessor reports whether the PDB will let a Ready pod go once it has one more that is Ready.
+func (p *PDB) AdmitsWithSuccessor() bool {
+	return p.Failure == "" && !p.Stale && p.Healthy >= p.Desired
+}
+
+// Selector gives the PDB's selector.
+func (p *PDB) Selector() labels.Selector { return p.selector }
+
+// SelectsOnHash reports whether the PDB's selector names the label pod-template-hash.
+func (p *PDB) SelectsOnHash() bool {
+	requirements, _ := p.selector.Requirements()
+	return slices.ContainsFunc(requirements, isOnHash)
+}
+
 // NeverHasRoom reports whether waiting for pods to become Ready cannot give the PDB room.
 func (p *PDB) NeverHasRoom() bool {
 	if p.Failure != "" {

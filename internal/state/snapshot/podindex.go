@@ -111,6 +111,8 @@ func (s *Snapshot) replacePod(old, pod *Pod, now time.Time) Change {
 	change := Change{Kind: PodChanged, Node: either.Node, Namespace: ns.Name, Owner: either.Owner.UID}
 	if either.Placeholder {
 		change.Rotation = either.Owner.Name
+	} else {
+		change.Rotation = either.MarkedBy
 	}
 	if old != nil {
 		change.Node = cmp.Or(old.Node, change.Node)
@@ -134,6 +136,9 @@ func (s *Snapshot) indexPod(ns *Namespace, pod *Pod) {
 		ns.Removable[pod.Name] = pod
 	}
 	s.countPod(pod, 1)
+	if pod.MarkedBy != "" {
+		s.markedPods = append(s.markedPods, pod)
+	}
 	if pod.Node != "" {
 		entry := s.ensureNodeEntry(pod.Node)
 		pod.Node = entry.name // one copy of the name for all of the node's pods
@@ -146,6 +151,9 @@ func (s *Snapshot) indexPod(ns *Namespace, pod *Pod) {
 func (s *Snapshot) unindexPod(ns *Namespace, pod *Pod, now time.Time) {
 	delete(ns.Removable, pod.Name)
 	s.countPod(pod, -1)
+	if pod.MarkedBy != "" {
+		s.markedPods = slices.DeleteFunc(s.markedPods, func(marked *Pod) bool { return marked == pod })
+	}
 	if entry := s.podsByNode[pod.Node]; entry != nil {
 		i := slices.Index(entry.pods, pod)
 		s.removeFromGroup(entry.groups[i])

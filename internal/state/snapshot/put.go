@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,6 +49,8 @@ type Change struct {
 	Removable bool
 	// LocalVolume is set for a volume that is tied to a node.
 	LocalVolume bool
+	// Selectors is set for a change in what is known to select on pod-template-hash.
+	Selectors bool
 }
 
 // Put adds or replaces an object. Kinds that the planner doesn't read are ignored. The caller
@@ -64,13 +67,17 @@ func (s *Snapshot) Put(object policy.Object, now time.Time) Change {
 		changed := s.ensureNamespace(o.Namespace).pdbs.put(newPDB(o))
 		return changeIf(changed, Change{Kind: PDBChanged, Namespace: o.Namespace})
 	case *appsv1.Deployment:
-		return s.putWorkload(o, newDeployment(o))
+		return s.putWorkload(o, NewDeployment(o))
 	case *appsv1.ReplicaSet:
 		return s.putWorkload(o, newWorkload("ReplicaSet", o, o.Spec.Replicas, &o.Spec.Template))
 	case *appsv1.StatefulSet:
 		return s.putWorkload(o, newWorkload("StatefulSet", o, o.Spec.Replicas, &o.Spec.Template))
 	case *corev1.ReplicationController:
 		return s.putWorkload(o, newWorkload("ReplicationController", o, o.Spec.Replicas, o.Spec.Template))
+	case *corev1.Service:
+		return s.putHashSelectors(sourceOf(ServiceKind, o), serviceSelectors(o))
+	case *networkingv1.NetworkPolicy:
+		return s.putHashSelectors(sourceOf(NetworkPolicyKind, o), networkPolicySelectors(o))
 	case *batchv1.Job:
 		return s.putJob(o)
 	case *batchv1.CronJob:
@@ -120,6 +127,10 @@ func (s *Snapshot) Remove(object policy.Object, now time.Time) Change {
 		return Change{Kind: PDBChanged, Namespace: o.Namespace}
 	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *corev1.ReplicationController:
 		return s.removeWorkload(o)
+	case *corev1.Service:
+		return s.putHashSelectors(sourceOf(ServiceKind, o), nil)
+	case *networkingv1.NetworkPolicy:
+		return s.putHashSelectors(sourceOf(NetworkPolicyKind, o), nil)
 	case *batchv1.Job:
 		delete(s.Jobs, o.UID)
 		return jobChange(o)
@@ -133,9 +144,9 @@ func (s *Snapshot) Remove(object policy.Object, now time.Time) Change {
 		return Change{Kind: OtherChanged, Node: node}
 	case *unstructured.Unstructured:
 		if o.GetKind() == NodePoolKind.Kind {
-			delete(s.GroupSizes, nodePool(o.GetName()))
+			s.removeNodePool(o.GetName())
 		} else {
-			delete(s.NodeClaims, o.GetName())
+			s.removeNodeClaim(o.GetName())
 		}
 	case *v1alpha1.NodeRotation:
 		delete(s.Rotations, o.Name)
@@ -184,6 +195,7 @@ func (s *Snapshot) putNamespace(object *corev1.Namespace) Change {
 
 func (s *Snapshot) putNode(object *corev1.Node, now time.Time) Change {
 	node := NewNode(object)
+	node.Drift = s.DriftOf(node)
 	old := s.Nodes[node.Name]
 	entry := s.ensureNodeEntry(node.Name)
 	isNew := old == nil || old.UID != node.UID
@@ -202,11 +214,23 @@ func (s *Snapshot) putNode(object *corev1.Node, now time.Time) Change {
 		entry.observedSince = now
 	}
 	node.Allocatable = s.shared.resources(node.Allocatable)
+	s.forgetClaimOf(old)
+	if node.NodeClaim != "" {
+		s.nodeOfClaim[node.NodeClaim] = node.Name
+	}
 	s.Nodes[node.Name] = node
 	return Change{Kind: NodeChanged, Node: node.Name, Rotation: node.Rotation}
 }
 
+// forgetClaimOf takes nil for a node that was not known.
+func (s *Snapshot) forgetClaimOf(node *Node) {
+	if node != nil && s.nodeOfClaim[node.NodeClaim] == node.Name {
+		delete(s.nodeOfClaim, node.NodeClaim)
+	}
+}
+
 func (s *Snapshot) removeNode(name string) Change {
+	s.forgetClaimOf(s.Nodes[name])
 	delete(s.Nodes, name)
 	s.dropNodeEntryIfUnused(name)
 	return Change{Kind: NodeChanged, Node: name}

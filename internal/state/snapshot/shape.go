@@ -14,7 +14,7 @@ import (
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 )
 
-// Owner is a pod's controller. Its Kind is empty for a bare pod.
+// Owner is a pod's controller, or the ReplicaSet that has let it go. Its Kind is empty for a bare pod.
 type Owner struct {
 	Kind, Name string
 	UID        types.UID
@@ -55,6 +55,12 @@ type Traits struct {
 	OneShot bool
 	// HandOver is set if the pod's hand-over annotation is true, and NoHandOver if it is anything else.
 	HandOver, NoHandOver bool
+	// NoStartFirst is set if the pod has the start-first annotation, and that is not true.
+	NoStartFirst bool
+	// LetGo is set while a rotation has the pod out of its ReplicaSet. Surplus is set on a successor that is to be removed.
+	LetGo, Surplus bool
+	// MarkedBy names the rotation that has a mark on the pod, or is "".
+	MarkedBy string
 
 	// ProtectedBy is the annotation that protects the pod, for ProtectedFor from its start; zero is for good.
 	ProtectedBy    string
@@ -85,8 +91,11 @@ func newShape(shared *interner, pod *corev1.Pod, finished bool) Shape {
 		GraceSeconds: int32(min(grace, math.MaxInt32)),
 		Operator:     operatorOf(pod.Labels),
 	}}
+	shape.readMarks(pod)
 	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
 		shape.Owner = newOwner(controller)
+	} else if former := formerReplicaSet(pod, shape.LetGo); former != nil {
+		shape.Owner = newOwner(former)
 	} else if len(pod.OwnerReferences) > 0 {
 		shape.Adopted = pod.OwnerReferences[0].Kind
 	}
@@ -127,6 +136,9 @@ func (s *Shape) readDrainAnnotations(annotations map[string]string) {
 	if _, ok := annotations[v1alpha1.AnnotationHandOver]; ok {
 		s.HandOver = drain.readBool(v1alpha1.AnnotationHandOver)
 		s.NoHandOver = !s.HandOver
+	}
+	if _, ok := annotations[v1alpha1.AnnotationStartFirst]; ok {
+		s.NoStartFirst = !drain.readBool(v1alpha1.AnnotationStartFirst)
 	}
 	s.Unreadable = drain.unreadable
 

@@ -16,6 +16,9 @@ import (
 	"github.com/ebbtide-dev/ebbtide/internal/state/policy"
 )
 
+// NotListedYet is in Snapshot.Unseen until the first list of a kind whose objects could forbid something.
+const NotListedYet = "the first list has not ended"
+
 // Snapshot is the cluster as last seen. Many may read it at once, or one may write.
 type Snapshot struct {
 	// Since is when unbroken observation of pods began. No empty timer starts before it.
@@ -34,6 +37,7 @@ type Snapshot struct {
 	Jobs        map[types.UID]Job
 	Attachments map[string]Attachment
 	NodeClaims  map[string]NodeClaim
+	NodePools   map[string]NodePool
 	// GroupSizes has how many nodes each static NodePool and each known MachineSet wants.
 	GroupSizes map[NodeGroup]int32
 	// CronJobs has those of the controller's namespace.
@@ -60,10 +64,18 @@ type Snapshot struct {
 	replicaSets map[types.UID][]types.UID
 	// templatesWithNodeName has the few workloads whose templates have a nodeName, so that a pass need not look up the rest.
 	templatesWithNodeName map[types.UID]bool
-	volumes               map[string]*Volume
-	volumeOfClaim         map[types.NamespacedName]*Volume
-	localVolumes          localVolumeIndex
-	shared                interner
+	// markedPods has the pods on which a rotation has a mark.
+	markedPods []*Pod
+	// hashSelectors has the few Services and NetworkPolicies that select on pod-template-hash.
+	hashSelectors map[selectorSource][]hashSelector
+	volumes       map[string]*Volume
+	volumeOfClaim map[types.NamespacedName]*Volume
+	localVolumes  localVolumeIndex
+	// nodeOfClaim names the node of each NodeClaim that has one.
+	nodeOfClaim map[string]string
+	// replacedOnDelete has the MachineSets that have been asked about, and whether their strategy is OnDelete.
+	replacedOnDelete map[NodeGroup]bool
+	shared           interner
 }
 
 // Reader gives access to a Snapshot that another goroutine writes. The function must not block, nor keep the snapshot's maps.
@@ -99,6 +111,7 @@ func New(since time.Time) *Snapshot {
 		Jobs:                  map[types.UID]Job{},
 		Attachments:           map[string]Attachment{},
 		NodeClaims:            map[string]NodeClaim{},
+		NodePools:             map[string]NodePool{},
 		GroupSizes:            map[NodeGroup]int32{},
 		CronJobs:              map[string]CronJob{},
 		Unseen:                map[string]string{},
@@ -110,8 +123,11 @@ func New(since time.Time) *Snapshot {
 		podCounts:             map[types.UID]PodCount{},
 		replicaSets:           map[types.UID][]types.UID{},
 		templatesWithNodeName: map[types.UID]bool{},
+		hashSelectors:         map[selectorSource][]hashSelector{},
 		volumes:               map[string]*Volume{},
 		volumeOfClaim:         map[types.NamespacedName]*Volume{},
+		nodeOfClaim:           map[string]string{},
+		replacedOnDelete:      map[NodeGroup]bool{},
 	}
 }
 

@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
 // Workload is a Deployment, ReplicaSet, StatefulSet or ReplicationController.
+//
+// It takes 128 bytes, the most that a map keeps without an allocation for each value.
 type Workload struct {
 	Kind, Namespace, Name string
 	// Controller is what controls a ReplicaSet or a ReplicationController, such as a Deployment.
@@ -20,10 +20,15 @@ type Workload struct {
 	// NoRestart says why a rollout of a Deployment would stop its only pod before the new one is Ready.
 	NoRestart string
 	Replicas  int32
+	// MaxSurge is how many pods a Deployment may have beyond its replicas.
+	MaxSurge, MinReadySeconds int32
 	// hasNodeName is set if its pod template has a nodeName.
 	hasNodeName bool
 	// RollingOut is set while a Deployment is replacing its pods.
 	RollingOut bool
+	// CannotCreate is set while a Deployment's new pods are refused, as by a quota.
+	CannotCreate bool
+	overlap      overlap
 }
 
 func newWorkload(kind string, object metav1.Object, replicas *int32, template *corev1.PodTemplateSpec) Workload {
@@ -37,49 +42,6 @@ func newWorkload(kind string, object metav1.Object, replicas *int32, template *c
 		workload.Controller = newOwner(owner)
 	}
 	return workload
-}
-
-func newDeployment(deployment *appsv1.Deployment) Workload {
-	workload := newWorkload("Deployment", deployment, deployment.Spec.Replicas, &deployment.Spec.Template)
-	workload.NoRestart = NoRestart(deployment)
-	workload.RollingOut = rollingOut(deployment)
-	return workload
-}
-
-// rollingOut is false for a rollout that is paused or has given up, since that may stay as it is for weeks.
-func rollingOut(deployment *appsv1.Deployment) bool {
-	if deployment.Spec.Paused {
-		return false
-	}
-	status := &deployment.Status
-	if status.ObservedGeneration > 0 && status.ObservedGeneration < deployment.Generation {
-		return true // It has been edited, and its controller has not caught up.
-	}
-	gaveUp := slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
-		return c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse
-	})
-	hasOldPods := status.Replicas > status.UpdatedReplicas
-	return hasOldPods && !gaveUp
-}
-
-// NoRestart says why a rollout would not replace a one-replica Deployment's pod without a gap, or gives "".
-func NoRestart(deployment *appsv1.Deployment) string {
-	rolling := ptr.Deref(deployment.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
-	kubernetesDefault := intstr.FromString("25%")
-	maxSurge := intstr.ValueOrDefault(rolling.MaxSurge, kubernetesDefault)
-	maxUnavailable := intstr.ValueOrDefault(rolling.MaxUnavailable, kubernetesDefault)
-	// For one replica, rounded as the Deployment controller does: maxSurge up, and maxUnavailable down.
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(maxSurge, 1, true)
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(maxUnavailable, 1, false)
-	switch {
-	case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		return "its strategy is Recreate"
-	case unavailable > 0 || surge == 0:
-		return "its rollingUpdate lets the old pod stop first"
-	case deployment.Spec.Paused:
-		return "its rollouts are paused"
-	}
-	return ""
 }
 
 func (s *Snapshot) putWorkload(object metav1.Object, workload Workload) Change {
@@ -154,11 +116,12 @@ func (s *Snapshot) Wanted(top types.UID) (wanted int32, known bool) {
 }
 
 // PodCount counts the pods that are neither finished nor terminating, and those of them that are Ready.
+// A pod that has been let go is left out, since its successor counts in its place.
 type PodCount struct{ Active, Ready int32 }
 
 // countPod adds a pod to its owner's count, or with a sign of -1 takes it off.
 func (s *Snapshot) countPod(pod *Pod, sign int32) {
-	if pod.Owner.UID == "" || !pod.Active() {
+	if pod.Owner.UID == "" || !pod.Active() || pod.LetGo {
 		return
 	}
 	count := s.podCounts[pod.Owner.UID]
@@ -187,7 +150,7 @@ func (s *Snapshot) CountPods(workload types.UID) PodCount {
 func (s *Snapshot) PodsOf(namespace string, workload types.UID) (pods []*Pod) {
 	replicaSets := s.replicaSets[workload]
 	for pod := range s.Namespace(namespace).Pods() {
-		if pod.Active() && (pod.Owner.UID == workload || slices.Contains(replicaSets, pod.Owner.UID)) {
+		if pod.Active() && !pod.LetGo && (pod.Owner.UID == workload || slices.Contains(replicaSets, pod.Owner.UID)) {
 			pods = append(pods, pod)
 		}
 	}

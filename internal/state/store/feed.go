@@ -167,8 +167,12 @@ func (f *feed) list(ctx context.Context) error {
 		return err
 	}
 	f.store.Write(func(snap *snapshot.Snapshot, now time.Time) []snapshot.Change {
-		delete(snap.Unseen, f.kind)
-		return f.tracked.EndList(snap, version, now)
+		changes := f.tracked.EndList(snap, version, now)
+		if snap.Unseen[f.kind] != "" {
+			delete(snap.Unseen, f.kind)
+			changes = append(changes, snapshot.Change{Kind: snapshot.OtherChanged, Selectors: f.mayForbid})
+		}
+		return changes
 	})
 	f.resumeFrom = version
 	f.markSynced()

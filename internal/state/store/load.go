@@ -17,18 +17,19 @@ const loadTries = 5
 // Load lists the cluster once, for a command that runs the planner itself.
 func Load(ctx context.Context, c client.WithWatch, now time.Time) (*snapshot.Snapshot, error) {
 	l := &loader{client: c, now: now, snap: snapshot.New(now)}
-	required := slices.DeleteFunc(resources(), apiResource.isOptional)
-	if err := l.listSideBySide(ctx, required); err != nil {
+	// What may forbid is read even if no policy in the cluster needs it, since a policy in a file may.
+	dependsOnOthers := func(r apiResource) bool { return r.isOptional() && !r.mayForbid }
+	if err := l.listSideBySide(ctx, slices.DeleteFunc(resources(), dependsOnOthers)); err != nil {
 		return nil, err
 	}
 	var optional []apiResource
 	for _, r := range resources() {
 		switch {
-		case !r.isOptional():
+		case !dependsOnOthers(r):
 		case r.inControllerNamespace && l.snap.Ledger.ControllerNamespace == "":
 			l.snap.Unseen[r.kind] = "no controller has recorded its namespace yet"
 		case r.inControllerNamespace || r.neededBy(l.snap):
-			// CronJobs are read even if no policy in the cluster names one, since a policy in a file may.
+			// So are CronJobs.
 			optional = append(optional, r)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -46,6 +47,9 @@ type apiResource struct {
 	neededBy func(*snapshot.Snapshot) bool
 	// inControllerNamespace is set for a kind that is read in that namespace alone.
 	inControllerNamespace bool
+	// mayForbid is set for an optional kind whose objects can only rule something out. Until it has been listed,
+	// the snapshot must not look as if there were none.
+	mayForbid bool
 }
 
 // resources has Ebbtide's own kinds first, so that missing CRDs are the first thing reported.
@@ -70,6 +74,8 @@ func resources() []apiResource {
 		{kind: "PersistentVolume", list: &corev1.PersistentVolumeList{}, object: &corev1.PersistentVolume{}, filter: objectFilter},
 		{kind: "VolumeAttachment", list: &storagev1.VolumeAttachmentList{}, object: &storagev1.VolumeAttachment{}, filter: objectFilter},
 		{kind: "CronJob", list: &batchv1.CronJobList{}, object: &batchv1.CronJob{}, filter: objectFilter, neededBy: usesCronJobs, inControllerNamespace: true},
+		{kind: snapshot.ServiceKind, list: &corev1.ServiceList{}, object: &corev1.Service{}, filter: objectFilter, neededBy: usesStartFirst, mayForbid: true},
+		{kind: snapshot.NetworkPolicyKind, list: &networkingv1.NetworkPolicyList{}, object: &networkingv1.NetworkPolicy{}, filter: objectFilter, neededBy: usesStartFirst, mayForbid: true},
 		karpenterResource(snapshot.NodePoolKind),
 		karpenterResource(snapshot.NodeClaimKind),
 	}
@@ -88,6 +94,8 @@ func usesCronJobs(snap *snapshot.Snapshot) bool {
 		return nodePolicy.Retire.CronJob != "" || nodePolicy.Drain.Hook != ""
 	})
 }
+
+func usesStartFirst(snap *snapshot.Snapshot) bool { return snap.Rules().UsesStartFirst() }
 
 func hasKarpenterNodes(snap *snapshot.Snapshot) bool {
 	for _, node := range snap.Nodes {

@@ -55,6 +55,9 @@ func (s *Store) init() {
 		for _, resource := range resources() {
 			f := newFeed(s, resource)
 			s.feeds[f.kind] = f
+			if f.mayForbid {
+				s.snap.Unseen[f.kind] = snapshot.NotListedYet
+			}
 			if f.isOptional() {
 				s.optional = append(s.optional, f)
 			} else {

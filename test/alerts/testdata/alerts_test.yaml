@@ -153,7 +153,7 @@ tests:
     exp_alerts: &overridden
     - exp_labels: {severity: info, policy: general, override: Windows}
       exp_annotations:
-        summary: hardExpiry has set a protection aside.
+        summary: hardExpiry or rotate --now has set a protection aside.
         description: Policy general overrode Windows in the last hour.
         runbook: docs/alerts.md#ebbtideprotectionoverridden
   - {alertname: EbbtideProtectionOverridden, eval_time: 90m}

@@ -55,6 +55,11 @@ func TestTheSimulationCatchesAMissingSafeguard(t *testing.T) {
 			safeguard: "reasonRecoveryTimeout && s.owesReplacement():",
 			without:   "reasonRecoveryTimeout && s.owesReplacement():\nstatus.TrippedBreaker = true\nreturn \"\"\ncase false:",
 		},
+		{
+			name: "the wait for a successor", file: "internal/rotation/startfirst/decide.go", promise: "successor",
+			safeguard: "pod.Ready && !availableAt.After(now):",
+			without:   "pod.Node != \"\":",
+		},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			t.Parallel()

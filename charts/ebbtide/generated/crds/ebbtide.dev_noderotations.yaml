@@ -78,8 +78,8 @@ spec:
                 maxLength: 253
                 type: string
               trigger:
-                description: 'Why the node was due: HardExpired, Manual, CreatedBefore,
-                  Expired or Empty.'
+                description: 'Why the node was due: HardExpired, Manual, HardExpiryAhead,
+                  Signal, CreatedBefore, Expired or Empty.'
                 maxLength: 63
                 type: string
             required:
@@ -181,6 +181,18 @@ spec:
                 description: When it ended.
                 format: date-time
                 type: string
+              forced:
+                description: The protections that were set aside for it, by hardExpiry
+                  or by rotate --now.
+                items:
+                  description: Override is a protection that HardExpiry can set aside.
+                  enum:
+                  - Windows
+                  - DoNotDisrupt
+                  - PodDisruptionBudgets
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               handOverStartedAt:
                 description: When the present wait for operators began. drain.handOver.timeout
                   counts from here.
@@ -252,6 +264,10 @@ spec:
                     restarted:
                       description: Whether its Deployment has been restarted.
                       type: boolean
+                    startsFirst:
+                      description: Whether its successor is to be Ready first, so
+                        that its ReplicaSet may have let it go.
+                      type: boolean
                     successor:
                       description: The UID of the pod that recovery takes for its
                         successor.
@@ -287,8 +303,8 @@ spec:
                 properties:
                   maxFailures:
                     description: |-
-                      After this many rotations in a row have failed, or have evicted pods for nothing, the policy's nodes
-                      are paused. Default 3.
+                      After this many rotations in a row have failed, have evicted pods for nothing, or have waited in vain for
+                      successors, the policy's nodes are paused. Default 3.
                     format: int32
                     maximum: 1000
                     minimum: 1
@@ -430,6 +446,9 @@ spec:
                 description: When the request to retire the node had been made.
                 format: date-time
                 type: string
+              rotateReason:
+                description: The reason that a person gave when asking for the rotation.
+                type: string
               senders:
                 description: The controllers that may have a cordon, an eviction or
                   a retirement of this rotation on its way.
@@ -449,6 +468,13 @@ spec:
                   - controller
                   - until
                   type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              signals:
+                description: The entries of dueWhen for which the node was due at
+                  its cordon.
+                items:
+                  type: string
                 type: array
                 x-kubernetes-list-type: atomic
               startedAt:

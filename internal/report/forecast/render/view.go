@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/report"
 	"github.com/ebbtide-dev/ebbtide/internal/report/forecast"
 	"github.com/ebbtide-dev/ebbtide/schedule"
@@ -139,6 +140,10 @@ func (v View) note(node forecast.Node) string {
 		return report.Plain(node.Blockers[0].Message)
 	case len(node.AssumedToClear) > 0:
 		return "if this clears: " + report.Plain(node.AssumedToClear[0].Message)
+	case node.Trigger == string(v1alpha1.TriggerSignal):
+		return "for dueWhen " + report.Plain(strings.Join(node.Signals, ", "))
+	case node.Trigger == string(v1alpha1.TriggerHardExpiryAhead):
+		return "ahead of hardExpiry"
 	}
 	return ""
 }

@@ -9,7 +9,8 @@ items:
 - apiVersion: ebbtide.dev/v1alpha1
   kind: NodeRotationPolicy
   metadata: {name: p}
-  spec: {allNodes: true, windows: [night], expireAfter: 1d, budget: {maxConcurrent: 2}, retire: {method: DeleteNode}}
+  spec: {allNodes: true, windows: [night], expireAfter: 1d, budget: {maxConcurrent: 2}, retire: {method: DeleteNode},
+    dueWhen: [{name: cve, kernelBelow: "6.12"}], holdAutoscalers: [Paused]}
 - apiVersion: ebbtide.dev/v1alpha1
   kind: NodeRotationPolicy
   metadata: {name: cap}
@@ -38,8 +39,8 @@ items:
   status: {phase: Waiting}
 - apiVersion: v1
   kind: Node
-  metadata: {name: a, creationTimestamp: "2027-01-03T09:00:00Z"}
-  status: {conditions: [{type: Ready, status: "True"}]}
+  metadata: {name: a, creationTimestamp: "2027-01-03T09:00:00Z", annotations: {ebbtide.dev/held: karpenter.sh/do-not-disrupt}}
+  status: {nodeInfo: {kernelVersion: 6.1.0}, conditions: [{type: Ready, status: "True"}]}
 - apiVersion: v1
   kind: Pod
   metadata: {namespace: shop, name: x}
