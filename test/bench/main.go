@@ -50,6 +50,8 @@ var measurements = []measurement{
 	{"large-pods", nil, (*bench).measureLargePods},
 	{"ledger", nil, (*bench).measureLedgerRequests},
 	{"rotation", nil, (*bench).measureRotation},
+	{"race", nil, (*bench).measureRace},
+	{"steering", nil, (*bench).measureSteering},
 	{"release", nil, (*bench).comparePlanningWithRelease},
 	{"planning", (*bench).ensureServer, (*bench).measurePlanning},
 	{"series", (*bench).ensureController, (*bench).measureSeries},

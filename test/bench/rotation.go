@@ -79,7 +79,9 @@ func (b *bench) measureRotation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	byKubectl := func(ctx context.Context, node string) error { return t.drainAndDelete(ctx, proxy, node) }
+	byKubectl := func(ctx context.Context, node string) error {
+		return t.drainAndDelete(ctx, node, "--server", proxy.URL)
+	}
 
 	var kubectlTimes, ourTimes []time.Duration
 	for round := range rotationRounds {
@@ -202,11 +204,11 @@ func (t *testbed) rotate(ctx context.Context, node string) error {
 	return t.cluster.Client.Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, client.RawPatch(types.MergePatchType, patch))
 }
 
-// drainAndDelete is the baseline.
-func (t *testbed) drainAndDelete(ctx context.Context, proxy *cluster.Proxy, node string) error {
-	if _, err := t.cluster.Kubectl(ctx, "", "--server", proxy.URL, "drain", node); err != nil {
+// drainAndDelete is the baseline. The flags are kubectl's.
+func (t *testbed) drainAndDelete(ctx context.Context, node string, flags ...string) error {
+	if _, err := t.cluster.Kubectl(ctx, "", append([]string{"drain", node}, flags...)...); err != nil {
 		return err
 	}
-	_, err := t.cluster.Kubectl(ctx, "", "--server", proxy.URL, "delete", "node", node)
+	_, err := t.cluster.Kubectl(ctx, "", append([]string{"delete", "node", node}, flags...)...)
 	return err
 }

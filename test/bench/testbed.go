@@ -12,7 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/ebbtide-dev/ebbtide/internal/ledger"
 	"github.com/ebbtide-dev/ebbtide/internal/state/store"
 	"github.com/ebbtide-dev/ebbtide/test/cluster"
 )
@@ -85,6 +87,9 @@ func (t *testbed) startProxy(ctx context.Context, interceptor cluster.Intercepto
 	return proxy, err
 }
 
+// noPolicy is for startController in a cluster that has no policy yet.
+const noPolicy = -1
+
 // startController returns once the controller reports that many nodes as due under the policy general.
 func (t *testbed) startController(ctx context.Context, due int) error {
 	address, err := cluster.FreeAddress()
@@ -97,6 +102,11 @@ func (t *testbed) startController(ctx context.Context, due int) error {
 		"--max-pod-deletes-per-second", "0", "--metrics-bind-address", address, "--health-probe-bind-address", "0")
 	if err != nil {
 		return err
+	}
+	if due == noPolicy {
+		return t.await(ctx, pollInterval, "the ledger", func() bool {
+			return t.cluster.Client.Get(ctx, client.ObjectKey{Name: ledger.Name}, &ledger.Ledger{}) == nil
+		})
 	}
 	return t.awaitMetric(ctx, `ebbtide_nodes_due{policy="general"}`, due)
 }
