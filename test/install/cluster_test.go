@@ -33,7 +33,7 @@ func TestOnACluster(t *testing.T) {
 		{"the first install brings CRDs, policies and restricted pods", c.install},
 		{"an upgrade brings a new field, and adopts the policies", c.upgrade},
 		{"a later upgrade edits and removes policies in place", c.upgradeAgain},
-		{"on-call can look and pause, and an uninstall hands back a node and a pod", c.operateAndUninstall},
+		{"on-call can look and pause, and an uninstall hands back a node and a pod, and ends a hold", c.operateAndUninstall},
 		{"CRDs and their objects survive to a reinstall", c.reinstall},
 		{"each role has its rights and no others", c.rights},
 		{"the manifests and samples apply without Helm", c.withoutHelm},

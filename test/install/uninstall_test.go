@@ -53,6 +53,7 @@ func (c testCluster) operateAndUninstall(t *testing.T) {
 	run(t, program, onCall, "explain", "pod/"+pod, "--namespace", namespace)
 
 	app, originals := c.letAPodGo(t)
+	c.holdANode(t)
 
 	must(t, controller.Stop())
 	if log := controller.Log(); strings.Contains(log, "forbidden") {
@@ -66,7 +67,9 @@ func (c testCluster) operateAndUninstall(t *testing.T) {
 		t.Errorf("the node keeps a mark: %v %+v", node.Labels, node.Spec)
 	}
 	c.env(t).AwaitOriginals(app, originals)
-	c.kubectl(t, "delete nrp held")
+	must(t, c.env(t).Unmarked("paused")())
+	c.kubectl(t, "delete nrp held paused")
+	c.kubectl(t, "delete disruptionpause incident")
 	if cluster.HasAdmissionPolicies() {
 		c.expect(t, "get validatingadmissionpolicies,validatingadmissionpolicybindings -o name", "")
 	}
@@ -83,6 +86,15 @@ func (c testCluster) letAPodGo(t *testing.T) (harness.App, []corev1.Pod) {
 	e.Policy("held", harness.StartingFirst, "retire: {method: External}")
 	e.AwaitLetGo(app, 1)
 	return app, originals
+}
+
+// holdANode leaves a pause in force, under which a node has the annotations that keep autoscalers off.
+func (c testCluster) holdANode(t *testing.T) {
+	e := c.env(t)
+	e.AddNodes("paused", 1)
+	e.Policy("paused", "holdAutoscalers: [Paused]")
+	e.Apply("kind: DisruptionPause\nmetadata: {name: incident}\nspec: {reason: an incident, policies: [paused]}")
+	e.Eventually("the node is held", e.Held("paused-1"))
 }
 
 func (c testCluster) startController(t *testing.T, program string) *cluster.Process {

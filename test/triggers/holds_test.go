@@ -112,6 +112,9 @@ func holdEndsWithItsReason(e *harness.Env) {
 	policy := e.Policy("closing", holdingOff, "windows: [closing]")
 	e.Eventually("the busy node is held", e.Held("closing-1"))
 	e.AwaitMetric(1, "ebbtide_nodes_held", "policy=closing")
+	e.AwaitObject("the policy counts the held node", policy, func() error {
+		return harness.Want(policy.Status.HeldNodes == 1, "it counts %d", policy.Status.HeldNodes)
+	})
 	e.Eventually("the hold ends when the window opens", e.Unmarked("closing"))
 	e.Must(nodeWrites(e, "closing-2").None())
 

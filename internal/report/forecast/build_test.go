@@ -9,8 +9,11 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/ebbtide-dev/ebbtide/api/v1alpha1"
 	"github.com/ebbtide-dev/ebbtide/internal/ledger"
@@ -200,9 +203,9 @@ func TestWhatADumpLacksHoldsNoNode(t *testing.T) {
 	}
 }
 
-func TestADumpWithoutWorkloadsHoldsNoPodThatStartsFirst(t *testing.T) {
-	f := overdue(t, 1, "expireAfter: 30d", "drain: {startFirst: true}")
-	f.Put(&corev1.Pod{
+// webPod is a Ready pod of the ReplicaSet web-v1, on the node n0.
+func webPod() *corev1.Pod {
+	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       "shop",
 			Name:            "web",
@@ -211,7 +214,37 @@ func TestADumpWithoutWorkloadsHoldsNoPodThatStartsFirst(t *testing.T) {
 		},
 		Spec:   corev1.PodSpec{NodeName: "n0"},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
-	}, now)
+	}
+}
+
+func TestStartFirstFreesANodeThatAPDBHoldsForGood(t *testing.T) {
+	for drain, want := range map[string]string{"drain: {}": "n0 Held", "drain: {startFirst: true}": "n0 Planned"} {
+		f := overdue(t, 1, "expireAfter: 30d", drain)
+		f.Put(&appsv1.Deployment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "web"},
+			Spec:       appsv1.DeploymentSpec{Replicas: new(int32(1))},
+		}, now)
+		f.Put(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
+			Namespace:       "shop",
+			Name:            "web-v1",
+			UID:             "web-v1",
+			OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", Name: "web", UID: "web", Controller: new(true)}},
+		}}, now)
+		f.Put(&policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}, MinAvailable: new(intstr.FromInt32(1))},
+			Status:     policyv1.PodDisruptionBudgetStatus{CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1},
+		}, now)
+		f.Put(webPod(), now)
+		if got := states(build(f).Nodes); got != want {
+			t.Errorf("with %s: got %s, want %s", drain, got, want)
+		}
+	}
+}
+
+func TestADumpWithoutWorkloadsHoldsNoPodThatStartsFirst(t *testing.T) {
+	f := overdue(t, 1, "expireAfter: 30d", "drain: {startFirst: true}")
+	f.Put(webPod(), now)
 	gaps := forecast.FillGaps(f.Snapshot, true, now)
 	r := forecast.Build(f.Snapshot, forecast.Options{Now: now, Gaps: gaps})
 	assumptions := strings.Join(r.Assumptions, " ")
