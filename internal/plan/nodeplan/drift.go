@@ -2,7 +2,6 @@ package nodeplan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/ebbtide-dev/ebbtide/internal/rotation/retire"
@@ -46,7 +45,7 @@ func (p *Planner) driftWarning(owner *policy.NodePolicy) string {
 	if !owner.ActsOnDrift() {
 		return ""
 	}
-	pools := map[string]bool{}
+	pools := set{}
 	for _, d := range p.ownedBy(owner) {
 		group := d.Node.Group
 		pool, found := p.snapshot.NodePools[group.Name]
@@ -57,6 +56,6 @@ func (p *Planner) driftWarning(owner *policy.NodePolicy) string {
 	if len(pools) == 0 {
 		return ""
 	}
-	return "Karpenter itself replaces the drifted nodes of NodePool " + policy.FirstFew(slices.Collect(maps.Keys(pools))) +
+	return "Karpenter itself replaces the drifted nodes of NodePool " + pools.String() +
 		`, outside this policy's budget; add {nodes: "0", reasons: [Drifted]} to the NodePool's spec.disruption.budgets`
 }

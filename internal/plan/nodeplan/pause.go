@@ -138,10 +138,12 @@ func (e *exposure) disruptors() (all []v1alpha1.Disruptor) {
 		}
 	}
 	const begun = "%s has begun to remove %s, which cannot be recalled"
-	addIf(e.karpenterActions() != "", karpenter, "Karpenter can "+e.karpenterActions(), e.karpenter.String())
+	actions := e.karpenterActions()
+	scaleDownCure := e.clusterAutoscaler.String()
+	addIf(actions != "", karpenter, "Karpenter can "+actions, e.karpenter.String())
 	addIf(len(e.beingRemoved[karpenter]) > 0, karpenter, fmt.Sprintf(begun, "Karpenter", e.beingRemoved[karpenter]), "")
 	addIf(e.anyOfKarpenter, karpenter, "Karpenter ends nodes that expire, fail or are interrupted, which nothing holds", "")
-	addIf(e.clusterAutoscaler.String() != "", clusterAutoscaler, "a cluster autoscaler, if one runs, can scale nodes down", e.clusterAutoscaler.String())
+	addIf(scaleDownCure != "", clusterAutoscaler, "a cluster autoscaler, if one runs, can scale nodes down", scaleDownCure)
 	addIf(len(e.beingRemoved[clusterAutoscaler]) > 0, clusterAutoscaler, fmt.Sprintf(begun, "the cluster autoscaler", e.beingRemoved[clusterAutoscaler]), "")
 	addIf(e.anyOfClusterAPI, clusterAPI, "Cluster API can replace Machines in a rolling update, or after a health check", "set spec.paused on the Cluster")
 	return all
